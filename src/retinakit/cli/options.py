@@ -1,0 +1,12 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Out = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run's results.")]
+Model = Annotated[
+    Path | None, typer.Option(help="A model folder. Default: the bundled screener.", metavar="DIR")
+]

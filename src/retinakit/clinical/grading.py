@@ -1,0 +1,74 @@
+"""The verdict on one photograph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from retinakit.clinical.conditions import (
+    BLUR_CLASS,
+    CONDITION_BY_ID,
+    Condition,
+    Urgency,
+    highest_urgency,
+)
+from retinakit.clinical.findings import find_conditions
+from retinakit.clinical.probabilities import Probabilities
+
+_PLAIN_BLUR = CONDITION_BY_ID["29.0"]
+_CERTAIN_BLUR = 0.95
+
+
+class Status(StrEnum):
+    GRADED = "graded"
+    RETAKE = "retake"
+    NOT_FUNDUS = "not_fundus"
+    ERROR = "error"
+
+
+class Note(StrEnum):
+    """Each value is the English text; a report's wording file can translate it by name."""
+
+    TOO_DARK = "too dark: retake with more flash, or once the pupil has widened"
+    GLARE = "glare hides the retina: retake with less flash and the camera centred"
+    BLURRED = "blurred or hazy: refocus and retake; refer if it stays hazy"
+    FIELD_CUT_OFF = "much of the field is missing: centre the camera on the pupil and retake"
+    TOO_SMALL = "too few pixels to grade: use the camera's original file, or retake"
+    REDUCED = "a reduced copy: the smallest lesions may be lost"
+    SQUASHED = "a squashed copy: stretched back before grading"
+    BLANK = "the picture is blank"
+    NOT_COLOUR_FUNDUS = "does not look like a colour photograph of the retina"
+    PATTERN_MISMATCH = "the name does not match the pattern"
+    EYE_CONFLICT = "the DICOM tags and the name or table disagree about which eye this is"
+
+
+@dataclass(frozen=True)
+class Grade:
+    """Only a graded photograph has findings, so no other can be read as healthy."""
+
+    status: Status
+    findings: tuple[Condition, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def referable(self) -> bool | None:
+        if self.status is not Status.GRADED:
+            return None
+        return any(finding.referable for finding in self.findings)
+
+    @property
+    def urgency(self) -> Urgency | None:
+        return highest_urgency(self.findings)
+
+
+def grade(
+    probabilities: Probabilities, referral_threshold: float, faults: Sequence[Note] = ()
+) -> Grade:
+    """`faults` are reasons to retake the photograph. A retake never hides disease."""
+    findings = find_conditions(probabilities, referral_threshold)
+    blurred = any(finding.class_index == BLUR_CLASS for finding in findings)
+    advice = tuple(dict.fromkeys([*faults, Note.BLURRED] if blurred else faults))
+    diseased = any(finding.referable and finding != _PLAIN_BLUR for finding in findings)
+    certain_blur = blurred and probabilities.classes[BLUR_CLASS] >= _CERTAIN_BLUR
+    if not diseased and (faults or certain_blur):
+        return Grade(Status.RETAKE, notes=advice)
+    return Grade(Status.GRADED, findings, advice)

@@ -1,0 +1,118 @@
+"""Translate a source's own labels into what they do and do not say about the 39 conditions."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.clinical.conditions import (
+    CLASS_COUNT,
+    CLASS_OF_CONDITION,
+    CONDITIONS,
+    HEALTHY_CLASS,
+)
+from retinakit.datasets.tables import read_table
+from retinakit.errors import RetinakitError
+
+_EVERY_ROW = "*"
+_COLUMNS = ("source", "column", "value", "present", "absent", "unknown", "referable")
+_CLASS_OF = np.array(CLASS_OF_CONDITION)
+_HEALTHY = _CLASS_OF == HEALTHY_CLASS
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one photograph's labels say."""
+
+    classes: NDArray[np.float32]
+    """(30,) 1 present, 0 absent, NaN unknown. Class 0 is 1 when the eye is not referable."""
+    named: NDArray[np.bool_]
+    """(39,) the conditions that the labels point to; at least one of them is present."""
+    unknown: NDArray[np.bool_]
+    """(39,) the conditions that the labels neither point to nor rule out."""
+
+    @property
+    def referable(self) -> bool | None:
+        healthy = self.classes[HEALTHY_CLASS]
+        return None if np.isnan(healthy) else not healthy
+
+
+@dataclass(frozen=True)
+class _Rule:
+    present: NDArray[np.bool_]
+    absent: NDArray[np.bool_]
+    unknown: NDArray[np.bool_]
+    referable: str
+
+
+class LabelMapping:
+    """One source's rows of a mapping table; docs/model.md describes the columns."""
+
+    def __init__(self, path: Path, source: str) -> None:
+        self._rules: dict[tuple[str, str], _Rule] = {}
+        for number, row in read_table(path, required=_COLUMNS).iterrows():
+            if row["source"] != source:
+                continue
+            where = f"{path}, row {number}"
+            if row["referable"] not in ("yes", "no", "unknown", ""):
+                raise RetinakitError(f"{where}: referable must be yes, no, unknown or empty.")
+            present, absent, unknown = (_conditions(row[name], where) for name in _COLUMNS[3:6])
+            rule = _Rule(present, absent, unknown, row["referable"])
+            self._rules[row["column"], row["value"]] = rule
+        if (_EVERY_ROW, "") not in self._rules:
+            raise RetinakitError(f"{path} has no {_EVERY_ROW} row for the source {source!r}.")
+        self.columns = sorted({column for column, _ in self._rules} - {_EVERY_ROW})
+
+    def evidence(self, labels: Mapping[str, str]) -> Evidence:
+        rules = [self._rules[_EVERY_ROW, ""]]
+        for column in self.columns:
+            for value in map(str.strip, re.split("[,，]", labels[column])):  # noqa: RUF001
+                if rule := self._rules.get((column, value)):
+                    rules.append(rule)
+                elif value not in ("", "0", "1"):
+                    raise RetinakitError(f"{column} {value!r} is not in the label mapping")
+        return _combined(rules)
+
+
+def _conditions(text: str, where: str) -> NDArray[np.bool_]:
+    """A class's number stands for all its conditions."""
+    chosen = np.zeros(len(CONDITIONS), dtype=bool)
+    for name in text.replace("|", " ").split():
+        matches = [name in ("all", c.id, str(c.class_index)) for c in CONDITIONS]
+        if not any(matches):
+            raise RetinakitError(f"{where}: {name!r} is not one of the 39 conditions.")
+        chosen |= matches
+    return chosen
+
+
+def _combined(rules: list[_Rule]) -> Evidence:
+    verdicts = {rule.referable for rule in rules}
+    verdict = next((v for v in ("yes", "unknown", "no") if v in verdicts), "unknown")
+    named = np.any([rule.present for rule in rules], axis=0)
+    absent = np.any([rule.absent for rule in rules], axis=0)
+    absent &= ~np.any([rule.unknown for rule in rules], axis=0)
+    if verdict == "yes":
+        named &= ~_HEALTHY
+        absent |= _HEALTHY
+    elif verdict == "no":
+        absent[:] = True
+    else:
+        # Tessellation, say, must not pass for health beside a finding of unknown weight.
+        doubtful = [rule.present for rule in rules if rule.referable != "no"]
+        named = np.any(doubtful, axis=0)
+        absent = np.where(_HEALTHY, named.any(), absent)
+    for rule in rules:
+        # "Moderate retinopathy" narrows "retinopathy of some grade".
+        if (rule.present & named).sum() == 1:
+            named &= rule.present | (_CLASS_OF[rule.present & named] != _CLASS_OF)
+    absent &= ~named
+
+    classes = np.array([0 if absent[_CLASS_OF == c].all() else np.nan for c in range(CLASS_COUNT)])
+    for rule in rules:
+        if len(certain := set(_CLASS_OF[rule.present])) == 1:
+            classes[certain.pop()] = 1
+    classes[HEALTHY_CLASS] = {"yes": 0, "no": 1, "unknown": np.nan}[verdict]
+    return Evidence(classes.astype(np.float32), named, ~named & ~absent)

@@ -1,0 +1,1 @@
+"""Decoding, finding the field, preprocessing and photograph quality."""

@@ -1,0 +1,81 @@
+"""From an image to a network's input. Training and screening share these two steps."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.clinical.identity import Identity
+from retinakit.imaging.decode import ImageSource, decode
+from retinakit.imaging.field import Field, brightest_channel, crop_to_field, find_field
+from retinakit.imaging.pixels import RGB
+
+# Decoding above the wanted size leaves the last, careful resize to decide the sharpness.
+_DECODE_MARGIN = 1.5
+_EXPOSURE = 100.0
+_MAX_GAIN = 5.0
+_DETAIL_GAIN = 1.8
+_BACKGROUND_KEPT = 0.7
+_BACKGROUND_SIDE = 32
+
+
+@dataclass(frozen=True)
+class CroppedField:
+    square: RGB
+    field: Field | None
+    """In the decoded picture. None if nothing is lit, and then `square` is black."""
+    reduction: int
+    identity: Identity
+
+
+def load_field(source: ImageSource, size: int) -> CroppedField:
+    picture = decode(source, min_side=round(_DECODE_MARGIN * size))
+    field = find_field(picture.rgb)
+    if field and picture.reduction > 1 and field.diameter < size:
+        picture = decode(source)  # a small field in a large frame
+        field = find_field(picture.rgb)
+    square = (
+        crop_to_field(picture.rgb, field, size) if field else np.zeros((size, size, 3), np.uint8)
+    )
+    return CroppedField(square, field, picture.reduction, picture.identity)
+
+
+def lit_mask(square: RGB) -> NDArray[np.uint8]:
+    """1 inside the field, short of the edge pixels that resizing mixed with black."""
+    lit = (brightest_channel(square) > 0).astype(np.uint8)
+    closed = cv2.morphologyEx(lit, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    return np.asarray(cv2.erode(closed, np.ones((5, 5), np.uint8)), dtype=np.uint8)
+
+
+def background(
+    values: NDArray[np.float32], lit: NDArray[np.uint8], sigma: float
+) -> NDArray[np.float32]:
+    """The local mean of lit pixels, over `sigma` times the side; unlit `values` must be 0."""
+
+    def smoothed(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+        small = cv2.resize(plane, (_BACKGROUND_SIDE,) * 2, interpolation=cv2.INTER_AREA)
+        return np.atleast_3d(cv2.GaussianBlur(small, (0, 0), sigma * _BACKGROUND_SIDE))
+
+    mean = smoothed(values) / (smoothed(lit.astype(np.float32)) + np.float32(1e-4))
+    return np.asarray(cv2.resize(mean, lit.shape, interpolation=cv2.INTER_CUBIC), dtype=np.float32)
+
+
+def enhance(square: RGB) -> NDArray[np.float32]:
+    """Even out exposure, damp the camera's colour cast and raise lesions above the background.
+
+    Values lie round 0..255 with mid-grey outside the field. They are not clipped, which would
+    flatten the optic cup.
+    """
+    lit = lit_mask(square)
+    pixels = cv2.bitwise_and(square, square, mask=lit).astype(np.float32)
+    pixels *= _EXPOSURE / max(np.mean(cv2.mean(square, lit)[:3]), _EXPOSURE / _MAX_GAIN)
+    # 128 + detail gain * (pixels - background) + background kept * (background - exposure)
+    enhanced = cv2.addWeighted(
+        pixels,
+        _DETAIL_GAIN,
+        background(pixels, lit, sigma=0.05),
+        _BACKGROUND_KEPT - _DETAIL_GAIN,
+        -_BACKGROUND_KEPT * _EXPOSURE,
+    )
+    return np.asarray(cv2.copyTo(enhanced, lit, np.zeros_like(enhanced)), dtype=np.float32) + 128

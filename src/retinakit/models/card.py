@@ -1,0 +1,73 @@
+"""`card.json`: everything about a model that is not its weights."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, PositiveInt
+
+from retinakit.errors import RetinakitError
+from retinakit.models.calibration import Calibration
+from retinakit.settings import Settings, faults_named
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).with_name("bundled")
+
+
+class Preprocessing(Settings):
+    size: PositiveInt
+    method: Literal["field-contrast"] = "field-contrast"
+
+
+class Graph(Settings):
+    """An ONNX file from `pixels` (1, size, size, 3) to `logits`, `features` and `maps`."""
+
+    file: str = Field(pattern=r"^[\w.-]+$")
+    sha256: str
+    architecture: str
+    precision: Literal["float32", "int8"]
+    preprocessing: Preprocessing
+
+
+class TrainingSource(Settings):
+    images: int
+    credit: str = ""
+    terms: str = ""
+
+
+class Card(Settings):
+    format_version: int = FORMAT_VERSION
+    name: str
+    task: Literal["screening"]
+    classes: list[str]
+    graphs: dict[str, Graph]
+    calibration: Calibration = Calibration()
+    training_data: dict[str, TrainingSource] = Field(default_factory=dict)
+    figures: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / "card.json"
+        if not path.is_file():
+            raise RetinakitError(f"{folder} is not a model folder: it has no card.json.")
+        with faults_named(path):
+            match json.loads(path.read_bytes()):
+                case {"format_version": int(version)} if version > FORMAT_VERSION:
+                    raise RetinakitError(f"{folder} needs a newer retinakit (format {version}).")
+                case content:
+                    return cls.model_validate(content)
+
+    def write(self, folder: Path) -> None:
+        (folder / "card.json").write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between any two models that could give different results."""
+        deciding = self.model_dump_json(exclude={"name", "training_data", "figures"})
+        return hashlib.sha256(deciding.encode()).hexdigest()[:12]
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,57 @@
+"""Run a model folder's graphs without PyTorch."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.errors import RetinakitError
+from retinakit.models.card import Graph, checksum
+from retinakit.parallel import core_count
+
+# Importing OpenVINO sends a usage event and writes to the home folder, unless this import fails.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+import openvino
+
+
+@dataclass(frozen=True)
+class Outputs:
+    logits: NDArray[np.float32]  # (outputs,)
+    features: NDArray[np.float32]  # (width,)
+    maps: NDArray[np.float32]
+    """(outputs, rows, columns) class activation maps; each one's mean is its logit."""
+
+
+class Runner:
+    """One graph, callable from any number of threads."""
+
+    def __init__(self, folder: Path, graph: Graph, *, concurrent: bool) -> None:
+        """`concurrent` gives each core a picture of its own: more a second, but each is slower."""
+        path = folder / graph.file
+        if not path.is_file() or checksum(path) != graph.sha256:
+            raise RetinakitError(f"{path} is missing or damaged: its checksum is not the card's.")
+        cores = core_count()
+        settings = {
+            "NUM_STREAMS": cores if concurrent else 1,
+            "INFERENCE_NUM_THREADS": cores,
+            # Left alone, some processors switch to 16 bits and give other probabilities.
+            "INFERENCE_PRECISION_HINT": "f32",
+            # Pinned threads would wait for a core that is busy decoding while another is idle.
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = openvino.Core().compile_model(path, "CPU", settings)
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(cores if concurrent else 1):
+            self._idle.put(compiled.create_infer_request())
+
+    def __call__(self, pixels: NDArray[np.float32]) -> Outputs:
+        request = self._idle.get()
+        try:
+            outputs = request.infer(pixels[None])
+        finally:
+            self._idle.put(request)
+        return Outputs(outputs["logits"][0], outputs["features"][0], outputs["maps"][0])

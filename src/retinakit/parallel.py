@@ -1,0 +1,29 @@
+"""Keep every core busy on a stream of work, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_order(
+    work: Callable[[Item], Outcome], items: Iterable[Item], *, threads: int | None = None
+) -> Iterator[Outcome]:
+    """Like `map`, on threads: decoders and the runtime release the interpreter's lock."""
+    threads = threads or core_count()
+    pending: deque[Future[Outcome]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,32 @@
+"""What every self-contained HTML page shares."""
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
+from PIL import Image
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("retinakit.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_page(path: Path, template: str, context: Mapping[str, object]) -> None:
+    """Streamed, so that a page with thousands of pictures needs no memory."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
+        stream.writelines(_TEMPLATES.get_template(template).generate(context))
+
+
+def data_uri(pixels: NDArray[np.uint8]) -> str:
+    """RGB or RGBA pixels as the `src` of an image."""
+    encoded = io.BytesIO()
+    Image.fromarray(pixels).save(encoded, "WEBP", quality=82, method=2)
+    return "data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode()

@@ -1,0 +1,1 @@
+"""From a photograph to a result, and from results to a visit."""

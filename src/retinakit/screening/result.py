@@ -1,0 +1,79 @@
+"""What screening says of one photograph, and its row in results.csv."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.clinical.conditions import CONDITION_IDS, Condition, Urgency
+from retinakit.clinical.grading import Grade, Note, Status
+from retinakit.clinical.identity import Identity
+from retinakit.imaging.pixels import RGB
+
+RESULT_COLUMNS = (
+    *("image", "patient", "eye", "status", "reason", "quality"),
+    *("referable", "p_referable", "urgency", "findings"),
+    *(f"p_{condition}" for condition in CONDITION_IDS),
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    image: str
+    identity: Identity
+    grade: Grade
+    error: str = ""
+    """Why the file could not be read."""
+    quality: int | None = None
+    p_referable: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict, repr=False)
+    """By condition id. Kept for a retake; empty for an error or what is not a fundus."""
+    picture: RGB | None = field(default=None, repr=False, compare=False)
+    """The cropped field, at the model's size."""
+    heat: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+    """Evidence of disease in 0..1, on a coarse grid over `picture`; graded photographs only."""
+
+    @property
+    def status(self) -> Status:
+        return self.grade.status
+
+    @property
+    def referable(self) -> bool | None:
+        return self.grade.referable
+
+    @property
+    def urgency(self) -> Urgency | None:
+        return self.grade.urgency
+
+    @property
+    def findings(self) -> tuple[Condition, ...]:
+        return self.grade.findings
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(filter(None, (self.error, *self.grade.notes)))
+
+    def noting(self, *notes: Note) -> Self:
+        return replace(self, grade=replace(self.grade, notes=self.grade.notes + notes))
+
+    def row(self) -> dict[str, str | float | bool | None]:
+        """The cells of RESULT_COLUMNS as plain values; None is an empty cell."""
+        return {
+            "image": self.image,
+            "patient": self.identity.patient,
+            "eye": self.identity.eye,
+            "status": self.status,
+            "reason": self.reason,
+            "quality": self.quality,
+            "referable": self.referable,
+            "p_referable": _rounded(self.p_referable),
+            "urgency": self.urgency,
+            "findings": ";".join(finding.id for finding in self.findings),
+            **{f"p_{name}": _rounded(self.probabilities.get(name)) for name in CONDITION_IDS},
+        }
+
+
+def _rounded(probability: float | None) -> float | None:
+    # Significant digits, so that small probabilities keep their order for ROC curves.
+    return None if probability is None else float(f"{probability:.5g}")

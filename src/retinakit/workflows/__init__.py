@@ -1,0 +1,1 @@
+"""One function a command. PyTorch is imported only inside those that train."""
