@@ -1,0 +1,86 @@
+"""Labelled images, checked once, before any compute is spent."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from retinakit.datasets.faults import Faults, rows_named
+from retinakit.datasets.groups import linked_groups
+from retinakit.datasets.listing import Listing, read_listing
+from retinakit.datasets.targets import Target, Task, read_target
+from retinakit.errors import RetinakitError
+
+
+@dataclass(frozen=True)
+class Dataset(Listing):
+    """Every field has one entry a row, in the table's order."""
+
+    target: Target
+    truth: NDArray[Any]
+    """(N,) int64 places in `target.classes`; for regression (N,) float64; for multi-label
+    (N, classes) float32 of 1, 0 and NaN for unknown."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told, such as rows left out."""
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def take(self, rows: ArrayLike) -> Self:
+        """The rows at these positions, or under this mask, with the same classes."""
+        chosen = np.arange(len(self))[np.asarray(rows)]
+        return replace(
+            self,
+            table=self.table.iloc[chosen],
+            paths=tuple(self.paths[row] for row in chosen),
+            groups=self.groups[chosen],
+            truth=self.truth[chosen],
+        )
+
+    def joined(self, groups: ArrayLike) -> Self:
+        """With rows that share one of `groups`, such as copies, kept together too."""
+        return replace(self, groups=linked_groups(len(self), [self.groups, groups]))
+
+
+def read_dataset(
+    path: str | os.PathLike[str], *, labels: Sequence[str] = (), task: str | None = None
+) -> Dataset:
+    """Read a table or class folders. `labels` are columns, and `task` overrides the inferred one.
+
+    Rows without any label are left out, and named in `notes`.
+    """
+    if task is not None and (task := task.lower().replace("-", "")) not in tuple(Task):
+        raise RetinakitError(f"The task {task!r} is not one of {', '.join(Task)}.")
+    columns = list(dict.fromkeys([labels] if isinstance(labels, str) else labels)) or ["label"]
+    listing, faults = read_listing(Path(path), columns)
+    _check_repeats(listing, faults)
+    target, truth = read_target(listing.table[columns], Task(task) if task else None, faults)
+    faults.raise_any()
+
+    labelled = ~np.isnan(truth).reshape(len(truth), -1).all(axis=1)
+    if not labelled.any():
+        raise RetinakitError(f"{listing.source} has no labelled row.")
+    notes = []
+    if len(unlabelled := listing.table["image"][~labelled]):
+        where = unlabelled.iloc[0] if listing.source.is_dir() else rows_named(unlabelled.index, 10)
+        notes.append(f"Left out {len(unlabelled)} without a label ({where}).")
+    if target.task is Task.MULTILABEL:
+        truth = truth.astype(np.float32)
+    elif target.task is not Task.REGRESSION:
+        truth = np.nan_to_num(truth).astype(np.int64)
+    return Dataset(**vars(listing), target=target, truth=truth, notes=tuple(notes)).take(labelled)
+
+
+def _check_repeats(listing: Listing, faults: Faults) -> None:
+    table = listing.table
+    first_rows: dict[tuple[Path, str], int] = {}
+    slices = table["slice"] if "slice" in table else [""] * len(table)
+    for row, cell, file, part in zip(
+        table.index, table["image"], listing.paths, slices, strict=True
+    ):
+        if cell and (first := first_rows.setdefault((file, part), row)) != row:
+            faults.add(row, f"the image {cell!r} is already in row {first}")

@@ -1,0 +1,158 @@
+"""Divide a dataset without dividing a patient or a group, and report given splits that do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from retinakit.datasets.cells import read_dates
+from retinakit.datasets.dataset import Dataset
+from retinakit.datasets.faults import Faults
+from retinakit.datasets.listing import SPLITS, Listing
+from retinakit.datasets.targets import Task
+from retinakit.errors import RetinakitError
+
+_REGRESSION_BANDS = 10
+
+
+def holdout(
+    dataset: Dataset, *, val: float = 0.15, test: float = 0.15, seed: int = 0
+) -> NDArray[np.str_]:
+    """(N,) "train", "val" or "test", stratified.
+
+    A given `split` column is kept, and whichever of val and test it lacks is drawn from its train
+    rows. A share of 0 draws none.
+    """
+    _check_shares(val, test)
+    given = dataset.table.get("split", ["train"] * len(dataset))
+    splits = np.array(given, dtype="U5")
+    if "train" not in splits:
+        raise RetinakitError(f"{dataset.source} has no train rows.")
+    wanted = {name: s for name, s in (("val", val), ("test", test)) if s and name not in splits}
+    if wanted:
+        # A group that already reaches into another split must not leak into a third.
+        pool = (splits == "train") & ~np.isin(dataset.groups, dataset.groups[splits != "train"])
+        rows = dataset.take(pool)
+        shares = [1 - sum(wanted.values()), *wanted.values()]
+        parts = stratified_parts(_strata(rows), rows.groups, shares, seed=seed)
+        splits[pool] = np.array(["train", *wanted])[parts]
+    return splits
+
+
+def k_fold(dataset: Dataset, folds: int = 5, *, seed: int = 0) -> NDArray[np.int64]:
+    """(N,) each row's fold, from 0, stratified. Take out any test rows first."""
+    if folds < 2:
+        raise RetinakitError(f"Cross-validation needs at least 2 folds, not {folds}.")
+    return stratified_parts(_strata(dataset), dataset.groups, [1 / folds] * folds, seed=seed)
+
+
+def by_date(
+    dataset: Dataset, column: str = "date", *, val: float = 0.15, test: float = 0.15
+) -> NDArray[np.str_]:
+    """(N,) the earliest rows train and the latest test, whatever split was given.
+
+    A group goes by its last date, so that nothing trained on is later than the test's start.
+    """
+    _check_shares(val, test)
+    name = next((name for name in dataset.table if str(name).casefold() == column.casefold()), None)
+    if name is None:
+        raise RetinakitError(f"{dataset.source} has no column named {column!r}.")
+    faults = Faults(dataset.source)
+    dates = read_dates(dataset.table[name], faults)
+    faults.raise_any()
+    for row in dates.index[dates.isna()]:
+        faults.add(row, f"{name} is missing")
+    faults.raise_any()
+    last = dates.groupby(dataset.groups).transform("max")
+    position = (last.rank().to_numpy() - 0.5) / len(last)
+    splits = np.array(SPLITS)[np.searchsorted([1 - val - test, 1 - test], position)]
+    for split, share in zip(SPLITS, (1, val, test), strict=True):
+        if share and split not in splits:
+            raise RetinakitError(f"{dataset.source} has too few different dates for a {split} set.")
+    return np.asarray(splits)
+
+
+def stratified_parts(
+    strata: NDArray[Any], groups: ArrayLike, shares: Sequence[float], *, seed: int
+) -> NDArray[np.int64]:
+    """(N,) a place in `shares` for each row, whole groups at a time.
+
+    `strata` is (N, K), true where a row belongs to a stratum; it may belong to several.
+    """
+    names, group_of_row = np.unique(np.asarray(groups), return_inverse=True)
+    if len(names) < len(shares):
+        raise RetinakitError(
+            f"{len(names)} separate patients or groups cannot be split {len(shares)} ways."
+        )
+    counts = np.zeros((len(names), strata.shape[1] + 1))
+    np.add.at(counts, group_of_row, np.column_stack([strata, np.ones(len(strata))]))
+    portions = counts / np.maximum(counts.sum(axis=0), 1)  # (groups, strata)
+    # Groups that hold most of a stratum go first, while there is still room to balance them.
+    shuffled = np.random.default_rng(seed).permutation(len(names))
+    order = shuffled[np.argsort(-portions[shuffled].max(axis=1), kind="stable")]
+
+    filled = np.zeros((len(shares), counts.shape[1]))
+    parts = np.zeros(len(names), np.int64)
+    for placed, group in enumerate(order):
+        # Sainte-Laguë's rule for seats, summed over the group's strata.
+        cost = (filled + portions[group] / 2) @ portions[group] / shares
+        if (empty := filled[:, -1] == 0).sum() == len(order) - placed:
+            cost[~empty] = np.inf
+        parts[group] = cost.argmin()
+        filled[parts[group]] += portions[group]
+    return parts[group_of_row]
+
+
+@dataclass(frozen=True)
+class Leak:
+    """One patient, group or set of copies that lies in more than one split."""
+
+    rows: tuple[int, ...]
+    """Positions in the dataset."""
+    images: tuple[str, ...]
+    splits: tuple[str, ...]
+    """Of each image."""
+
+    def __str__(self) -> str:
+        examples = dict(zip(self.splits, self.images, strict=True))
+        return " and ".join(f"{examples[name]} ({name})" for name in SPLITS if name in examples)
+
+
+def find_leaks(dataset: Listing, splits: ArrayLike | None = None) -> list[Leak]:
+    """The groups that `splits`, or else the given `split` column, divides."""
+    sides = np.asarray(dataset.table.get("split", "") if splits is None else splits)
+    rows = pd.DataFrame({"image": dataset.table["image"].to_numpy(), "group": dataset.groups})
+    rows["split"] = sides if sides.ndim else ""
+    divided = rows[rows.groupby("group")["split"].transform("nunique") > 1]
+    return [
+        Leak(tuple(members.index), tuple(members["image"]), tuple(members["split"]))
+        for _, members in divided.groupby("group")
+    ]
+
+
+def describe_leaks(leaks: Sequence[Leak]) -> str:
+    """One sentence for the terminal and for reports; empty when nothing leaks."""
+    if not leaks:
+        return ""
+    return (
+        f"The given splits leak: {len(leaks)} patient(s) or group(s) of copies, with "
+        f"{sum(len(leak.rows) for leak in leaks)} images, lie in more than one split, such as "
+        f"{leaks[0]}. Figures measured on them will be too good."
+    )
+
+
+def _check_shares(val: float, test: float) -> None:
+    if not (val >= 0 and test >= 0 and val + test < 1):
+        raise RetinakitError(f"Shares of {val} for val and {test} for test leave no valid split.")
+
+
+def _strata(dataset: Dataset) -> NDArray[np.bool_]:
+    truth = dataset.truth
+    if dataset.target.task is Task.MULTILABEL:
+        return np.column_stack([truth == 1, truth == 0])
+    if dataset.target.task is Task.REGRESSION:
+        truth = np.searchsorted(np.sort(truth), truth) * _REGRESSION_BANDS // max(len(truth), 1)
+    return np.asarray(truth[:, None] == np.unique(truth))

@@ -1,0 +1,175 @@
+"""What label columns ask a model to predict, and their truth as numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from retinakit.clinical.conditions import CONDITIONS
+from retinakit.datasets.cells import UNKNOWN, answer, number, read_numbers
+from retinakit.datasets.faults import Faults
+from retinakit.errors import RetinakitError
+
+
+class Task(StrEnum):
+    BINARY = "binary"
+    MULTICLASS = "multiclass"
+    MULTILABEL = "multilabel"
+    ORDINAL = "ordinal"
+    REGRESSION = "regression"
+
+
+_MAX_GRADES = 10
+_MAX_NUMBERED_CLASSES = 50
+_CONDITION_IDS = {condition.id for condition in CONDITIONS}
+_HEALTHY = re.compile(
+    r"a?(normal|healthy|control|none|no[n ]?dr)|(no|non|not)[ _-]|no[nt]ref", re.I
+)
+_SEVERITY = (
+    *("none", "no", "normal", "healthy", "low", "early", "mild", "medium", "intermediate"),
+    *("moderate", "high", "severe", "late", "advanced", "proliferative"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    task: Task
+    columns: tuple[str, ...]
+    classes: tuple[str, ...]
+    """As typed. Binary: negative, then positive. Ordinal: rising. Regression: none."""
+
+    def __str__(self) -> str:
+        if self.task is Task.REGRESSION:
+            return f"regression on {self.columns[0]}"
+        shown = (" < " if self.task is Task.ORDINAL else ", ").join(self.classes[:8])
+        more = ", ..." if len(self.classes) > 8 else ""
+        positive = " (positive)" if self.task is Task.BINARY else ""
+        return f"{self.task}, {len(self.classes)} classes: {shown}{more}{positive}"
+
+
+def read_target(
+    labels: pd.DataFrame, task: Task | None, faults: Faults
+) -> tuple[Target, NDArray[Any]]:
+    """Infer the target, unless `task` is given, from all rows; the truth is NaN where unknown."""
+    columns = tuple(labels.columns)
+    if len(columns) > 1 and task not in (None, Task.MULTILABEL):
+        raise RetinakitError(f"A {task} target takes one label column, not {len(columns)}.")
+    cells = _tidied(labels.iloc[:, 0])
+    if len(columns) == 1:
+        task = task or _inferred_task(cells[cells != ""], faults.source.is_dir())
+    classes: Sequence[str] = ()
+    if task is Task.REGRESSION:
+        truth = read_numbers(cells, faults, " (for classes, add --task multiclass)").to_numpy()
+    elif task not in (None, Task.MULTILABEL):
+        classes = _ordered_classes(cells, task, faults)
+        truth = cells.map({name: place for place, name in enumerate(classes)}).to_numpy(float)
+    elif len(columns) == 1 and any(answer(text) is None for text in cells if text):
+        classes, truth = _listed_findings(cells)
+    else:
+        classes = columns
+        truth = np.column_stack([_answers(labels[name], faults) for name in columns])
+    return Target(task or Task.MULTILABEL, columns, tuple(classes)), truth
+
+
+def _tidied(cells: pd.Series) -> pd.Series:
+    """One spelling for labels that differ only in case; among numbers, NA is no label."""
+    unknown = cells.str.casefold().isin(UNKNOWN)
+    if all(number(text) is not None or answer(text) is not None for text in set(cells[~unknown])):
+        cells = cells.mask(unknown, "")
+    spelling = _commonest_spellings(list(cells))
+    return cells.map(lambda text: spelling[text.casefold()])
+
+
+def _commonest_spellings(texts: Collection[str]) -> dict[str, str]:
+    return {text.casefold(): text for text, _ in reversed(Counter(texts).most_common())}
+
+
+def _inferred_task(cells: pd.Series, from_folders: bool) -> Task:
+    if not from_folders and cells.str.contains("[;|]").any():
+        return Task.MULTILABEL
+    names = set(cells)
+    if len(names) <= 2:
+        return Task.BINARY
+    numeric = cells[cells.map(number).notna()]
+    # A few words among numbers are slips, to be named by row, and not classes.
+    if len(numeric) < (1 if from_folders else 0.9) * len(cells):
+        graded = all(name.casefold() in _SEVERITY for name in names)
+        return Task.ORDINAL if graded else Task.MULTICLASS
+    names = {text.replace(",", ".") for text in numeric}
+    values = sorted({float(number(text) or 0) for text in names})
+    counted = values[0] in (0, 1) and all(value.is_integer() for value in values)
+    repeated = 2 * len(names) <= len(numeric)
+    if len(values) < len(names) and len(names) <= _MAX_GRADES and repeated:
+        return Task.MULTICLASS  # 1.1 beside 1.10
+    if any(re.match(r"0\d", text) for text in names):
+        return Task.MULTICLASS  # 007 is a code
+    if counted and values[-1] < _MAX_GRADES:
+        return Task.ORDINAL
+    numbered = counted and len(values) >= values[-1] and len(values) <= _MAX_NUMBERED_CLASSES
+    few = len(names) <= _MAX_GRADES
+    if from_folders or names <= _CONDITION_IDS or (repeated and (few or numbered)):
+        return Task.MULTICLASS
+    return Task.REGRESSION
+
+
+def _ordered_classes(cells: pd.Series, task: Task, faults: Faults) -> list[str]:
+    names = sorted(set(cells) - {""}, key=_natural_order)
+    if len(names) < 2 or (task is Task.BINARY and len(names) > 2):
+        faults.raise_any()
+        raise RetinakitError(
+            f"{faults.source}: {cells.name} has {len(names)} class{'es' * (len(names) != 1)} "
+            f"({', '.join(names[:8])}), and a {task} target needs "
+            f"{'two' if task is Task.BINARY else 'two or more'}."
+        )
+    if task is Task.BINARY:
+        return sorted(names, key=lambda name: answer(name) != 0 and not _HEALTHY.match(name))
+    if task is not Task.ORDINAL:
+        return names
+    if all(name.casefold() in _SEVERITY for name in names):
+        return sorted(names, key=lambda name: _SEVERITY.index(name.casefold()))
+    # RETFound's folders keep their order by an initial: anodr, bmilddr, cmoderatedr.
+    lettered = all(name[0].casefold() == chr(ord("a") + i) for i, name in enumerate(names))
+    if not lettered and not all(re.search(r"\d", name) for name in names):
+        if all(number(name) is None for name in names):
+            raise RetinakitError(
+                f"{faults.source}: the order of the grades {', '.join(names[:8])} is not clear. "
+                "Start each with its number, as in '0 none'."
+            )
+        read_numbers(cells, faults, " (leave it empty, or add --task multiclass)")
+    return names
+
+
+def _natural_order(name: str) -> tuple[float, list[str | int]]:
+    value = number(name)
+    parts = re.split(r"(\d{1,18})", name.casefold())
+    pieces = [int(part) if place % 2 else part for place, part in enumerate(parts)]
+    return np.inf if value is None else value, [*pieces, name]
+
+
+def _answers(cells: pd.Series, faults: Faults) -> NDArray[np.float64]:
+    values = cells.map({text: answer(text) for text in set(cells)}).astype(float)
+    for row, text in cells[values.isna() & ~cells.str.casefold().isin(UNKNOWN)].items():
+        faults.add(row, f"{cells.name} {text!r} is not 1, 0, or empty for unknown")
+    return values.to_numpy()
+
+
+def _listed_findings(cells: pd.Series) -> tuple[list[str], NDArray[np.float64]]:
+    """Cells such as "drusen; glaucoma". Commas separate only where nothing else does."""
+    separator = "[;|]" if cells.str.contains("[;|]").any() else "[,\N{FULLWIDTH COMMA}]"
+    listed = [
+        [part.strip() for part in re.split(separator, text) if part.strip()] for text in cells
+    ]
+    spelling = _commonest_spellings([name for names in listed for name in names])
+    classes = sorted(spelling.values(), key=_natural_order)
+    places = {name.casefold(): place for place, name in enumerate(classes)}
+    truth = np.zeros((len(cells), len(classes)))
+    for row, names in zip(truth, listed, strict=True):
+        row[[places[name.casefold()] for name in names]] = 1
+        row += 0 if names else np.nan
+    return classes, truth
