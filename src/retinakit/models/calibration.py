@@ -1,12 +1,89 @@
-"""What was fitted to a model's predictions after training."""
+"""What was fitted to a model's predictions after training, and how it is applied."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat
 
 from retinakit.settings import Settings
+
+_EVEN_ODDS = 0.5
+
+
+class Conformal(Settings):
+    """Mondrian sets: each class's cases have it in their set at least `coverage` of the time."""
+
+    coverage: float = Field(gt=0, lt=1)
+    floors: dict[str, float]
+    """By class, the lowest probability that puts it in the set."""
+    too_few: list[str] = Field(default_factory=list)
+    """Classes with too few cases for `coverage`. Their floor is 0: they are in every set."""
+
+    def members(
+        self, probabilities: NDArray[np.float64], classes: Sequence[str]
+    ) -> NDArray[np.bool_]:
+        """Which of (..., classes) `probabilities` are in the set."""
+        return probabilities >= np.array([self.floors.get(name, 0.0) for name in classes])
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One image's row of predictions.csv."""
+
+    probabilities: dict[str, float]
+    called: tuple[str, ...]
+    """The `prediction` column, joined by `;`. One class, unless the model is multi-label."""
+    conformal_set: tuple[str, ...] | None
+    """The `conformal_set` column, joined by `;`. None, and no column, if none was fitted."""
 
 
 class Calibration(Settings):
     temperature: PositiveFloat = 1.0
     """Divides the logits."""
     thresholds: dict[str, float] = Field(default_factory=dict)
-    """By class, or `referable` for a screener. A probability at the threshold is positive."""
+    """By class if multi-label, else `referable`. A probability at the threshold is positive."""
+    referable_classes: list[str] = Field(default_factory=list)
+    """For a single-label model: those whose summed probability meets the `referable` threshold."""
+    conformal: Conformal | None = None
+    fitted_on: list[str] = Field(default_factory=list)
+    """Digests of the photographs that fitted all this, so that they are refused as its test."""
+
+    def apply(
+        self, logits: NDArray[np.floating], classes: Sequence[str], *, multilabel: bool
+    ) -> Decision:
+        """Turn one image's (classes,) logits into what is reported.
+
+        For several views or ensemble members, pass the logits of their mean probability.
+        """
+        chances = self.probabilities(logits, multilabel=multilabel)
+        if multilabel:
+            limits = np.array([self.thresholds.get(name, _EVEN_ODDS) for name in classes])
+            called = tuple(compress(classes, chances >= limits))
+        else:
+            called = (classes[self._likeliest(chances, classes)],)
+        conformal_set = None
+        if self.conformal:
+            conformal_set = tuple(compress(classes, self.conformal.members(chances, classes)))
+        return Decision(dict(zip(classes, chances.tolist(), strict=True)), called, conformal_set)
+
+    def probabilities(
+        self, logits: NDArray[np.floating], *, multilabel: bool
+    ) -> NDArray[np.float64]:
+        """Sigmoids or a softmax of (..., classes) logits, at this temperature."""
+        scaled = logits.astype(np.float64) / self.temperature
+        if multilabel:
+            total = np.logaddexp(0, scaled)
+        else:
+            total = np.logaddexp.reduce(scaled, axis=-1, keepdims=True)
+        return np.asarray(np.exp(scaled - total))
+
+    def _likeliest(self, chances: NDArray[np.float64], classes: Sequence[str]) -> int:
+        """The likeliest class on the side of the operating point that the image falls on."""
+        if not self.referable_classes:
+            return int(chances.argmax())
+        referable = np.isin(classes, self.referable_classes)
+        referred = chances[referable].sum() >= self.thresholds["referable"]
+        return int(np.where(referable == referred, chances, -1).argmax())
