@@ -1,0 +1,103 @@
+"""B-scans from OCT volumes: multi-frame DICOM, and Heidelberg's files through eyepy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.decode import ImageSource, is_dicom
+from retinakit.imaging.pixels import RGB, check_size, to_rgb
+
+Slices: TypeAlias = Literal["middle", "all"]
+
+_HEIDELBERG = (".vol", ".e2e")
+
+
+def slice_numbers(path: Path, which: Slices = "middle") -> list[int | None]:
+    """The wanted slices of a volume, counted from 0; `[None]` for a file that is one picture."""
+    if which not in ("middle", "all"):
+        raise RetinakitError(f"Slices must be 'middle' or 'all', not {which!r}.")
+    count = slice_count(path)
+    if count is None:
+        return [None]
+    return [count // 2] if which == "middle" else list(range(count))
+
+
+def picture_of(path: Path, number: int | None = None) -> ImageSource:
+    """What `decode` takes: a volume's slice (the middle one by default), or else `path` itself."""
+    count = slice_count(path)
+    if number is not None and not 0 <= number < (count or 1):
+        raise UnreadableImageError(f"there is no slice {number} among {count or 1}, counted from 0")
+    if count is None:
+        return path
+    number = count // 2 if number is None else number
+    with _unreadable_on_failure():
+        if path.suffix.lower() in _HEIDELBERG:
+            return to_rgb(_heidelberg(path, path.stat().st_mtime_ns)[number])
+        return _dicom_slice(path, number)
+
+
+def slice_count(path: Path) -> int | None:
+    """None unless the file is a volume."""
+    with _unreadable_on_failure():
+        if path.suffix.lower() in _HEIDELBERG:
+            return len(_heidelberg(path, path.stat().st_mtime_ns))
+        with path.open("rb") as stream:
+            if not is_dicom(stream.read(132)):
+                return None
+        import pydicom  # slow to import
+
+        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["NumberOfFrames"])
+        frames = int(header.get("NumberOfFrames") or 1)
+        return frames if frames > 1 else None
+
+
+def _dicom_slice(path: Path, number: int) -> RGB:
+    from pydicom import dcmread
+    from pydicom.pixels import pixel_array
+
+    header = dcmread(path, stop_before_pixels=True)
+    check_size(header.Columns, header.Rows)
+    samples = pixel_array(path, index=number)  # reads this frame alone
+    # By the declared depth and not the brightest pixel, so that all slices share one scale.
+    rgb = to_rgb((samples.clip(0) >> max(header.BitsStored - 8, 0)).astype(np.uint8))
+    return np.invert(rgb) if header.PhotometricInterpretation == "MONOCHROME1" else rgb
+
+
+# eyepy parses a whole file for any one slice, and callers ask for its slices in turn.
+@lru_cache(maxsize=2)
+def _heidelberg(path: Path, _modified: int) -> NDArray[Any]:
+    """(slices, height, width), in the intensities that Heidelberg's viewer shows."""
+    try:
+        from eyepy.io import HeE2eReader, HeVolReader
+    except ImportError:
+        raise RetinakitError(
+            f"{path} is a Heidelberg file, which needs: pip install 'retinakit[oct]'"
+        ) from None
+    if path.suffix.lower() == ".vol":
+        return np.asarray(HeVolReader(path).volume.data)
+    with HeE2eReader(path) as reader:
+        volumes = reader.volumes
+        # Taking the first of several could put one eye's label on the other.
+        if len(volumes) != 1:
+            raise UnreadableImageError(
+                f"the E2E file holds {len(volumes)} raster scans; export one scan to a file"
+            )
+        return np.asarray(volumes[0].data)
+
+
+@contextmanager
+def _unreadable_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except RetinakitError:
+        raise
+    # Parsers raise nearly any type on a damaged file, and one file must not end a batch.
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise UnreadableImageError(f"cannot be read: {cause}") from error
