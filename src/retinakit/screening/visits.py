@@ -7,7 +7,16 @@ from retinakit.clinical.identity import Identity
 from retinakit.clinical.triage import Triage, triage
 from retinakit.screening.result import Result
 
-VISIT_COLUMNS = ("patient", "outcome", "urgency", "findings", "eyes_graded", "site", "visit", "images")
+VISIT_COLUMNS = (
+    "patient",
+    "outcome",
+    "urgency",
+    "findings",
+    "eyes_graded",
+    "site",
+    "visit",
+    "images",
+)
 
 
 @dataclass(frozen=True)

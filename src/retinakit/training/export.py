@@ -37,6 +37,8 @@ def export_graph(network: Network, size: int, path: Path) -> None:
             input_names=["pixels"],
             output_names=["logits", "features", "maps"],
             opset_version=20,
+            # Weights keep their names and layout, so the graph is also the checkpoint.
+            do_constant_folding=False,
             # The newer exporter takes ten times as long, and records source paths in the file.
             dynamo=False,
         )
