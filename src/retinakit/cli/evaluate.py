@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import retinakit
+from retinakit.cli.options import Out, Overwrite
+
+Truth = Annotated[
+    Path | None, typer.Option(help="A table, or class folders, of true labels.", metavar="TABLE")
+]
+Label = Annotated[str | None, typer.Option(help="The column of true labels.", metavar="COL")]
+Positive = Annotated[
+    list[str] | None, typer.Option(help="A class that calls for referral.", metavar="CLASS")
+]
+Images = Annotated[
+    Path | None, typer.Option(help="The folder that image paths start from.", metavar="DIR")
+]
+
+
+def evaluate(
+    predictions: Annotated[list[Path], typer.Argument(help="Tables; several are compared.")],
+    out: Out,
+    truth: Truth = None,
+    label: Label = None,
+    split: Annotated[str | None, typer.Option(help="Use only the rows of this split.")] = None,
+    per: Annotated[str, typer.Option(help="Count per image, eye or patient.")] = "image",
+    by: Annotated[
+        list[str] | None, typer.Option(help="Break the figures down by a column.", metavar="COL")
+    ] = None,
+    reader: Annotated[
+        list[str] | None, typer.Option(help="A column of a human reader's labels.", metavar="COL")
+    ] = None,
+    positive: Positive = None,
+    prevalence: Annotated[
+        float | None, typer.Option(help="Give predictive values at this prevalence, as 0.05.")
+    ] = None,
+    correction: Annotated[str, typer.Option(help="holm or bonferroni.")] = "holm",
+    validation: Annotated[
+        list[Path] | None,
+        typer.Option(help="Each table's validation table, to weight the soft vote by F1."),
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(help="The model that made the table, if it was calibrated.", metavar="DIR"),
+    ] = None,
+    images: Images = None,
+    pictures: Annotated[bool, typer.Option(help="Show the worst errors.")] = True,
+    draws: Annotated[int, typer.Option(help="Bootstrap draws.")] = 1000,
+    seed: Annotated[int, typer.Option(help="Of the bootstrap.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure predictions against true labels, with intervals and paired tests."""
+    result = retinakit.evaluate(
+        predictions,
+        out=out,
+        truth=truth,
+        label=label,
+        split=split,
+        per=per,
+        by=by or (),
+        readers=reader or (),
+        positive=positive or (),
+        prevalence=prevalence,
+        correction=correction,
+        validation=validation or (),
+        model=model,
+        images=images,
+        pictures=pictures,
+        draws=draws,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    typer.echo(f"{result}\nWritten to {out}.")

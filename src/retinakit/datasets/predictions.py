@@ -1,0 +1,134 @@
+"""A model's predictions beside the truth, as arrays."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from retinakit.datasets.tables import image_path
+from retinakit.datasets.targets import Task
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+REFERABLE = "referable"
+NOT_REFERABLE = "not referable"
+TRUTH_FILE = " file"
+"""The column of `rows` with the path that a truth table gives. No header starts with a space."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """N rows by K classes, from R runs on those same rows. A yes-or-no question has K = 1."""
+
+    source: Path
+    task: Task
+    """Multi-class, multi-label or regression."""
+    classes: tuple[str, ...]
+    rows: pd.DataFrame
+    """The other columns as text, indexed by spreadsheet row."""
+    clusters: NDArray[np.int64]
+    """(N,) equal for rows of one patient, group or volume."""
+    truth: Floats
+    """(N, K) of 1, 0 and NaN for unknown; for regression (N, 1) values."""
+    scores: Floats
+    """(R, N, K) probabilities, or predicted values."""
+    called: Flags
+    """(R, N, K) the decisions. No ungraded row is called healthy."""
+    graded: Flags
+    """(N,)"""
+    runs: tuple[str, ...] = ("",)
+    scored: bool = True
+    """False when only decisions are known, as for a human reader."""
+    sets: Flags | None = None
+    """(R, N, K) conformal sets."""
+    readers: Mapping[str, Floats] = field(default_factory=dict)
+    """Each shaped like `truth`."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def independent(self) -> bool:
+        return len(np.unique(self.clusters)) == len(self)
+
+    def take(self, rows: ArrayLike) -> Self:
+        """The rows at these positions, or under this mask."""
+        chosen = np.arange(len(self))[np.asarray(rows)]
+        return replace(
+            self,
+            rows=self.rows.iloc[chosen],
+            clusters=self.clusters[chosen],
+            truth=self.truth[chosen],
+            scores=self.scores[:, chosen],
+            called=self.called[:, chosen],
+            graded=self.graded[chosen],
+            sets=None if self.sets is None else self.sets[:, chosen],
+            readers={name: labels[chosen] for name, labels in self.readers.items()},
+        )
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=self.notes + notes)
+
+    def decided_by(self, labels: Floats) -> Self:
+        """A reader's `labels` in the model's place, on the rows that they read."""
+        called = (labels == 1)[None]
+        return replace(
+            self,
+            truth=np.where(np.isnan(labels), np.nan, self.truth),
+            scores=called.astype(float),
+            called=called,
+            graded=np.ones(len(self), bool),
+            runs=("",),
+            scored=False,
+            sets=None,
+        ).labelled()
+
+    def labelled(self) -> Self:
+        known = ~np.isnan(self.truth).all(axis=1)
+        return self if known.all() else self.take(known)
+
+    def any_of(self, positive: Collection[str], name: str = REFERABLE) -> Self:
+        """The yes-or-no question whether a row has one of the `positive` classes."""
+        chosen = np.isin(self.classes, list(positive))
+        scores = self.scores[..., chosen]
+        combined = scores.sum(axis=-1) if self.task is Task.MULTICLASS else scores.max(axis=-1)
+        return replace(
+            self,
+            task=Task.MULTILABEL,
+            classes=(name,),
+            truth=any_label(self.truth[:, chosen]),
+            scores=np.where(self.graded, combined.clip(max=1), 1)[..., None],
+            called=(self.called[..., chosen].any(axis=-1) | ~self.graded)[..., None],
+            sets=None,
+            readers={who: any_label(labels[:, chosen]) for who, labels in self.readers.items()},
+        )
+
+    def files(self, folder: Path | None = None) -> list[Path | None]:
+        """Each row's image, where it can be found; `folder` is looked in first."""
+        listed = self.rows.get(TRUTH_FILE, [""] * len(self))
+        tables = [Path(base, "table") for base in (folder, self.source.parent, ".") if base]
+        found = []
+        for cell, in_truth in zip(self.rows["image"], listed, strict=True):
+            places = [Path(in_truth), *(image_path(table, cell) for table in tables)]
+            found.append(next(filter(os.path.isfile, places), None))
+        return found
+
+
+def any_label(labels: NDArray[Any]) -> Floats:
+    """(N, 1) of (N, K): 1 if any is 1, else unknown if any is unknown."""
+    return np.where((labels == 1).any(axis=1), 1, labels.sum(axis=1))[:, None]
+
+
+def ids_of(rows: pd.DataFrame, key: str, *within: str) -> pd.Series:
+    """Column `key`, told apart by those of `within` that exist. Empty where `key` is."""
+    if key not in rows:
+        return pd.Series("", rows.index)
+    ids = rows[key].str.cat([rows[name] for name in within if name in rows] or [rows[key]], "\n")
+    return ids.str.casefold().where(rows[key] != "", "")

@@ -1,0 +1,130 @@
+"""The report on several models."""
+
+from collections.abc import Mapping, Sequence
+
+from retinakit.reports import plots
+from retinakit.reports.document import Figure, Section
+from retinakit.reports.evaluation import closing_sections
+from retinakit.reports.evaluation_figures import curve_figures
+from retinakit.reports.metric_tables import (
+    class_names,
+    headline,
+    metric_name,
+    runs_table,
+    summaries_table,
+)
+from retinakit.reports.result_tables import Cell, Table
+from retinakit.stats.comparison import Comparison
+from retinakit.stats.contest import Contest
+from retinakit.stats.summary import Summary
+
+_LEVEL = 0.05
+_MANY = 12
+
+
+def comparison_sections(contest: Contest, extra: Sequence[Section] = ()) -> list[Section]:
+    """`extra` goes before the methods."""
+    models = {name: model.main.summary for name, model in contest.models.items()}
+    first = next(iter(contest.models.values()))
+    sections = [_models(contest, models)]
+    if contest.tests:
+        tables = _test_tables(contest.tests, "")
+        sections.append(Section("Paired tests", _verdict(contest, contest.tests), tables))
+    referrals = {n: m.referral.chosen.summary for n, m in contest.models.items() if m.referral}
+    if contest.referral_tests:
+        tables = [summaries_table("referral", "Refer or not", "Model", referrals)]
+        tables += _test_tables(contest.referral_tests, "referral_")
+        sections.append(Section("Referral", _verdict(contest, contest.referral_tests), tables))
+    if first.images.classes:
+        sections.append(Section("Each class", tables=[_class_table(models)]))
+    methods = (
+        "Between independent rows, accuracy has McNemar's exact test and a class's AUROC has "
+        "DeLong's. Other figures, repeated patients and means over runs have a paired bootstrap "
+        "test. The t-test across runs ignores the sampling of the test set, and folds share "
+        "training rows, so it is the less cautious. Each overall metric is one family of tests, "
+        "and the classes' AUROCs are one."
+    )
+    return [*sections, *extra, *closing_sections(first, [methods])]
+
+
+def leading_metrics(summary: Summary) -> tuple[str, ...]:
+    table = summary.table
+    if len(table.classes) < 2 or not table.scored:
+        return headline(table)
+    return "accuracy", "f1", "auroc", "aupr", "kappa", "brier", "ece"
+
+
+def _models(contest: Contest, models: Mapping[str, Summary]) -> Section:
+    first = next(iter(models.values()))
+    metrics = leading_metrics(first)
+    caption = "Each model" + "; F1, AUROC and AUPR are macro averages" * ("aupr" in metrics)
+    tables = [summaries_table("models", caption, "Model", models, metrics)]
+    if repeated := {name: s for name, s in models.items() if len(s.table.runs) > 1}:
+        tables.append(runs_table(repeated))
+    panels = {metric_name(m): [s.overall[m] for s in models.values()] for m in metrics[:3]}
+    svg = plots.forest(panels, list(models))
+    figures = [Figure("forest", "Each model, with 95% intervals.", svg, wide=True)]
+    text = ""
+    if contest.weights:
+        shares = ", ".join(f"{name} {share:.2f}" for name, share in contest.weights.items())
+        text = (
+            f"The soft vote is the mean of the probabilities, by {contest.weighted_by}: {shares}."
+        )
+    if first.table.classes:
+        figures += curve_figures(models, {})
+    return Section("Models", text, tables, figures)
+
+
+def _verdict(contest: Contest, tests: Sequence[Comparison]) -> str:
+    leading = [
+        test for test in tests if (test.metric, test.test) == (tests[0].metric, tests[0].test)
+    ]
+    differing = sum(test.adjusted_p is not None and test.adjusted_p < _LEVEL for test in leading)
+    return (
+        f"{metric_name(tests[0].metric)} differs in {differing} of {len(leading)} pair(s) at "
+        f"p < {_LEVEL}, after {contest.correction.capitalize()}'s correction. A pair that does "
+        "not differ is not shown to be equal: see the interval, which is not corrected."
+    )
+
+
+def _test_tables(tests: Sequence[Comparison], prefix: str) -> list[Table]:
+    families: dict[tuple[str, str], list[Comparison]] = {}
+    for test in tests:
+        name, caption = test.metric, metric_name(test.metric)
+        if test.of_class is not None:
+            name, caption = "per_class", "AUROC of each class"
+        elif test.test.startswith("t-test"):
+            name, caption = "across_runs", "Between runs, as RETFound tests"
+        families.setdefault((name, caption), []).append(test)
+    tables: list[Table] = []
+    for (name, caption), family in families.items():
+        # Thousands of rows would bury the page. metrics.json has them all.
+        if name == "per_class" and len(family) > 10 * _MANY:
+            family = [t for t in family if t.adjusted_p is not None and t.adjusted_p < _LEVEL]
+            caption += f": the {len(family)} that differ after correction"
+        rows: list[list[Cell]] = [
+            [
+                t.of_class or metric_name(t.metric),
+                t.first,
+                t.second,
+                t.test,
+                t.difference,
+                t.p,
+                t.adjusted_p,
+            ]
+            for t in family
+        ]
+        columns = ["Of", "First", "Second", "Test", "First less second", "p", "Corrected p"]
+        folded = len(tests) > _MANY and bool(tables)
+        tables.append(Table(f"{prefix}tests_{name}", caption, columns, rows, folded))
+    return tables
+
+
+def _class_table(models: Mapping[str, Summary]) -> Table:
+    first = next(iter(models.values()))
+    metric = "auroc" if all(summary.table.scored for summary in models.values()) else "f1"
+    rows: list[list[Cell]] = [
+        [label, first.counts[key]["cases"], *(s.per_class[key][metric] for s in models.values())]
+        for label, key in zip(class_names(first.table), first.table.classes, strict=True)
+    ]
+    return Table("per_class", metric_name(metric), ["Class", "Cases", *models], rows)

@@ -1,0 +1,65 @@
+"""Several models on the same rows: each one's evaluation, their ensemble and the paired tests."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from retinakit.datasets.predictions_alignment import aligned, main_view
+from retinakit.datasets.predictions_table import Views
+from retinakit.progress import track
+from retinakit.stats.comparison import Comparison, Correction, compare
+from retinakit.stats.evaluation import Evaluation, Plan, evaluate_views
+from retinakit.stats.voting import soft_vote
+
+ENSEMBLE = "soft vote"
+
+
+@dataclass(frozen=True)
+class Contest:
+    models: dict[str, Evaluation]
+    """The ensemble, if there is one, is last."""
+    weights: dict[str, float]
+    """Of the ensemble's members."""
+    weighted_by: str
+    correction: Correction
+    tests: list[Comparison]
+    referral_tests: list[Comparison]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "models": {name: model.as_json() for name, model in self.models.items()},
+            "ensemble": {"weights": self.weights, "weighted_by": self.weighted_by},
+            "correction": self.correction,
+            "comparisons": [test.as_json() for test in self.tests],
+            "referral_comparisons": [test.as_json() for test in self.referral_tests],
+        }
+
+
+def hold_contest(
+    tables: Mapping[str, Views],
+    plan: Plan,
+    correction: Correction,
+    validation_f1: Mapping[str, float] | None,
+) -> Contest:
+    """Without `validation_f1` the vote is even: weights from these rows would flatter it."""
+    tables = aligned(tables)
+    mains = [main_view(views) for views in tables.values()]
+    weighted = bool(validation_f1 and sum(validation_f1.values()))
+    given = validation_f1 if validation_f1 and weighted else dict.fromkeys(tables, 1.0)
+    weights, entrants = {}, dict(tables)
+    if all(main.scored and main.classes for main in mains):
+        weights = {name: given[name] / sum(given.values()) for name in tables}
+        entrants[ENSEMBLE] = {"classes": soft_vote(mains, list(weights.values()))}
+    models = {
+        name: evaluate_views(views, plan) for name, views in track(entrants.items(), "Evaluating")
+    }
+    # The ensemble is made of the others, so it is described and not tested against them.
+    rivals = {name: models[name] for name in tables}
+    tests = compare({name: model.main.summary for name, model in rivals.items()}, correction)
+    referrals = {
+        name: model.referral.chosen.summary
+        for name, model in rivals.items()
+        if model.referral and len(model.images.classes) > 2
+    }
+    basis = "validation F1" if weighted else "equal weights"
+    return Contest(models, weights, basis, correction, tests, compare(referrals, correction))

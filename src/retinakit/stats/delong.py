@@ -1,0 +1,51 @@
+"""The variance of an AUROC, after DeLong, DeLong and Clarke-Pearson (1988)."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from retinakit.datasets.predictions import Floats
+from retinakit.stats.estimate import Estimate, Z
+
+
+@dataclass(frozen=True)
+class Placements:
+    """The share of the other side that each row is ordered rightly against; a tie is a half."""
+
+    cases: Floats
+    controls: Floats
+
+    @classmethod
+    def of(cls, truth: Floats, scores: Floats) -> Self:
+        """`scores` is (R, N). The mean AUROC of the runs has the mean of their placements."""
+        cases, controls = scores[:, truth == 1], scores[:, truth == 0]
+        pairs = list(zip(cases, controls, strict=True))
+        return cls(
+            np.mean([_share_below(case, control) for case, control in pairs], axis=0),
+            np.mean([1 - _share_below(control, case) for case, control in pairs], axis=0),
+        )
+
+    def __sub__(self, other: Self) -> Self:
+        """Those of the difference between two AUROCs on the same rows."""
+        return type(self)(self.cases - other.cases, self.controls - other.controls)
+
+    @property
+    def area(self) -> float:
+        return float(self.cases.mean())
+
+    @property
+    def standard_error(self) -> float:
+        """Needs two cases and two controls."""
+        return math.sqrt(sum(side.var(ddof=1) / len(side) for side in (self.cases, self.controls)))
+
+    def interval(self, lowest: float = 0) -> Estimate:
+        area, reach = self.area, Z * self.standard_error
+        return Estimate(area, max(area - reach, lowest), min(area + reach, 1), "DeLong")
+
+
+def _share_below(values: Floats, others: Floats) -> Floats:
+    ordered = np.sort(others)
+    twice = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    return twice / (2 * len(others))

@@ -1,0 +1,57 @@
+"""A figure with its 95% interval, or the reason why it has none."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from retinakit.datasets.predictions import Floats
+
+TAIL = 0.025
+Z = float(ndtri(1 - TAIL))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    method: str = ""
+    reason: str = ""
+    """Why the value or its interval is undefined, or what it leaves out."""
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"undefined ({self.reason})"
+        interval = "" if self.low is None else f" ({self.low:.3f} to {self.high:.3f})"
+        return f"{self.value:.3f}{interval}"
+
+    def as_json(self) -> dict[str, float | str | None]:
+        words = {name: text for name in ("method", "reason") if (text := getattr(self, name))}
+        return {"value": self.value, "low": self.low, "high": self.high, **words}
+
+
+def from_draws(value: float, draws: Floats, undefined: str) -> Estimate:
+    """The percentile interval of the draws in which the figure is defined."""
+    if not math.isfinite(value):
+        return Estimate(None, reason=undefined)
+    defined = draws[np.isfinite(draws)]
+    if not len(defined):
+        return Estimate(float(value), reason="too few independent rows for an interval")
+    low, high = np.quantile(defined, [TAIL, 1 - TAIL])
+    return Estimate(float(value), float(low), float(high), "bootstrap")
+
+
+def all_or_none(share: float, units: int) -> Estimate:
+    """Clopper and Pearson's interval for a share of 0 or 1, where every resample is alike."""
+    bound = TAIL ** (1 / units)
+    return Estimate(1.0, bound, 1.0, "exact") if share else Estimate(0.0, 0.0, 1 - bound, "exact")
+
+
+def across_runs(values: Floats) -> Estimate:
+    """RETFound's mean ± 1.96 standard errors over training runs. It ignores the test set's size."""
+    if not np.isfinite(values).all():
+        return Estimate(None, reason="undefined in a run")
+    mean, reach = float(values.mean()), 1.96 * float(values.std(ddof=1)) / math.sqrt(len(values))
+    return Estimate(mean, mean - reach, mean + reach, "runs")

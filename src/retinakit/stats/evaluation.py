@@ -1,0 +1,174 @@
+"""Everything that is measured on one predictions table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from retinakit.datasets.predictions import REFERABLE, Predictions
+from retinakit.datasets.predictions_alignment import main_view
+from retinakit.datasets.predictions_table import Views
+from retinakit.errors import RetinakitError
+from retinakit.stats.agreement import fleiss_kappa, pairwise_agreement, reader_summaries
+from retinakit.stats.estimate import Estimate
+from retinakit.stats.referral import at_prevalence, net_benefit, positive_classes
+from retinakit.stats.resampling import Bootstrap
+from retinakit.stats.subgroups import AgeGap, age_gaps, breakdown
+from retinakit.stats.summary import Summary, estimates_json, summarise
+from retinakit.stats.units import Unit, pooled, units_of
+
+
+@dataclass(frozen=True)
+class Plan:
+    bootstrap: Bootstrap = field(default_factory=Bootstrap)
+    unit: Unit = Unit.IMAGE
+    by: Sequence[str] = ()
+    positive: Sequence[str] = ()
+    prevalence: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.prevalence is not None and not 0 < self.prevalence < 1:
+            raise RetinakitError("The prevalence must lie between 0 and 1: write 5% as 0.05.")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """One question, with ungraded rows counted as referred unless said otherwise."""
+
+    summary: Summary
+    graded_only: Summary | None
+    """None if every row is graded, or none is."""
+    breakdown: dict[str, dict[str, Summary]]
+    readers: dict[str, Summary]
+    agreement: dict[tuple[str, str], Summary]
+    fleiss_kappa: Estimate | None
+
+    @property
+    def ungraded(self) -> int:
+        return int((~self.summary.table.graded).sum())
+
+    def as_json(self) -> dict[str, Any]:
+        share = self.ungraded / len(self.summary.table)
+        optional = {
+            "graded_only": self.graded_only and self.graded_only.as_json(),
+            "breakdown": {
+                column: {name: group.as_json() for name, group in groups.items()}
+                for column, groups in self.breakdown.items()
+            },
+            "readers": {name: reader.as_json() for name, reader in self.readers.items()},
+            "agreement": [
+                {"readers": pair, **summary.as_json(classes=False)}
+                for pair, summary in self.agreement.items()
+            ],
+            "fleiss_kappa": self.fleiss_kappa and self.fleiss_kappa.as_json(),
+        }
+        content = self.summary.as_json() | {"ungraded": {"n": self.ungraded, "share": share}}
+        return content | {name: part for name, part in optional.items() if part}
+
+
+@dataclass(frozen=True)
+class Referral:
+    positive: tuple[str, ...]
+    chosen: Analysis
+    """Per the plan's unit."""
+    by_unit: dict[Unit, Analysis]
+    at_prevalence: dict[str, Estimate]
+    age_gaps: list[AgeGap]
+
+    def as_json(self) -> dict[str, Any]:
+        table = self.chosen.summary.table
+        curves = net_benefit(table) if table.scored else {}
+        return {
+            "positive": self.positive,
+            **self.chosen.as_json(),
+            "per_unit": {unit: analysis.as_json() for unit, analysis in self.by_unit.items()},
+            "at_prevalence": estimates_json(self.at_prevalence),
+            "decision_curve": {name: values.tolist() for name, values in curves.items()},
+            "age_gaps": [
+                vars(step)
+                | estimates_json({"model_auroc": step.model_auroc, "age_auroc": step.age_auroc})
+                for step in self.age_gaps
+            ],
+        }
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    plan: Plan
+    images: Predictions
+    """The main question, before any pooling."""
+    main: Analysis
+    referral: Referral | None
+    bigclasses: Summary | None
+
+    def as_json(self) -> dict[str, Any]:
+        table = self.main.summary.table
+        optional = {
+            "referral": self.referral and self.referral.as_json(),
+            "bigclasses": self.bigclasses and self.bigclasses.as_json(),
+        }
+        return {
+            "task": table.task,
+            "unit": self.plan.unit,
+            "bootstrap": vars(self.plan.bootstrap),
+            "prevalence": self.plan.prevalence,
+            "notes": table.notes,
+            **self.main.as_json(),
+            **{name: part for name, part in optional.items() if part},
+        }
+
+
+def evaluate_views(views: Views, plan: Plan) -> Evaluation:
+    images = main_view(views)
+    positive = positive_classes(images, plan.positive)
+    if plan.prevalence is not None and not positive:
+        raise RetinakitError("--prevalence needs --positive, to say which classes are referred.")
+    table = pooled(images, plan.unit).labelled()
+    main = _analyse(table, plan)
+    referral = _referral(views, positive, main, plan) if positive else None
+    bigclasses = None
+    if "bigclasses" in views:
+        bigclasses = summarise(pooled(views["bigclasses"], plan.unit), plan.bootstrap)
+    return Evaluation(plan, images, main, referral, bigclasses)
+
+
+def _analyse(table: Predictions, plan: Plan) -> Analysis:
+    bootstrap = plan.bootstrap
+    groups = {column: breakdown(table, column, bootstrap) for column in plan.by}
+    mixed = table.graded.any() and not table.graded.all()
+    return Analysis(
+        summarise(table, bootstrap),
+        summarise(table.take(table.graded), bootstrap) if mixed else None,
+        groups,
+        reader_summaries(table, bootstrap),
+        pairwise_agreement(table, bootstrap),
+        fleiss_kappa(table, bootstrap) if len(table.readers) > 2 else None,
+    )
+
+
+def _referral(
+    views: Views, positive: tuple[str, ...], main: Analysis, plan: Plan
+) -> Referral | None:
+    images = main_view(views)
+    by_unit = {}
+    for unit in units_of(images):
+        if unit is plan.unit and len(images.classes) == 1:
+            by_unit[unit] = main
+            continue
+        if "referral" in views and not plan.positive:
+            table = pooled(views["referral"], unit)
+        else:
+            name = positive[0] if len(positive) == 1 else REFERABLE
+            table = pooled(images, unit).any_of(positive, name)
+        if len(table := table.labelled()):
+            by_unit[unit] = _analyse(table, plan if unit is plan.unit else Plan(plan.bootstrap))
+    if plan.unit not in by_unit:
+        return None
+    summary = by_unit[plan.unit].summary
+    aged = "age" in summary.table.rows and summary.table.scored
+    return Referral(
+        positive,
+        by_unit[plan.unit],
+        by_unit,
+        {} if plan.prevalence is None else at_prevalence(summary, plan.prevalence),
+        age_gaps(summary.table, plan.bootstrap) if aged else [],
+    )

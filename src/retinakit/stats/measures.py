@@ -1,0 +1,203 @@
+"""Every metric as a function of row weights, so that a bootstrap draw never sorts or copies rows.
+
+Weights are (N, B). A figure comes back as (B,), or as (K, B) under a name that starts with
+`class_`. NaN means undefined.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array
+
+from retinakit.datasets.predictions import Flags, Floats, Predictions
+from retinakit.datasets.targets import Task
+from retinakit.stats.resampling import Measure
+
+CALIBRATION_BINS = 15
+PER_CLASS = "class_"
+COUNTS = ("tp", "fp", "fn", "tn")
+_MACRO = ("sensitivity", "specificity", "precision", "npv", "f1", "jaccard", "auroc", "aupr")
+_WEIGHTED = ("sensitivity", "specificity", "precision", "f1", "auroc", "aupr")
+
+
+def measure_of(table: Predictions, run: int) -> Measure:
+    if table.task is Task.REGRESSION:
+        return _regression(table.truth[:, 0], table.scores[run, :, 0])
+    exclusive = table.task is Task.MULTICLASS
+    parts = [_decisions(table.truth, table.called[run], exclusive)]
+    if table.scored:
+        parts.append(_probabilities(table.truth, table.scores[run], exclusive))
+    if table.sets is not None:
+        parts.append(_conformal(table.truth, table.sets[run]))
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        figures = {name: values for part in parts for name, values in part(weights).items()}
+        cases = figures["class_tp"] + figures["class_fn"]
+        for name in (*_MACRO, "kappa", "mcc", "brier", "ece"):
+            if (by_class := figures.get(PER_CLASS + name)) is not None:
+                figures.setdefault(name, _average(by_class, np.ones_like(cases)))
+                if name in _WEIGHTED:
+                    figures[f"weighted_{name}"] = _average(by_class, cases)
+        return figures
+
+    return measure
+
+
+def calibration_bin(scores: Floats) -> NDArray[np.intp]:
+    """Equal widths, each closed on the right."""
+    return np.searchsorted(np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS, scores)
+
+
+def rows_right(truth: Floats, called: Flags) -> Flags:
+    """Whether every known label of a row was called as it is."""
+    return np.asarray((np.isnan(truth) | (called == (truth == 1))).all(axis=-1))
+
+
+def _average(by_class: Floats, shares: Floats) -> Floats:
+    """Over the classes in which the figure is defined."""
+    defined = np.isfinite(by_class)
+    total = np.where(defined, by_class * shares, 0).sum(axis=0)
+    return np.asarray(total / (defined * shares).sum(axis=0))
+
+
+def _summing(*flags: Flags) -> csc_array:
+    """A matrix that gives the weight under each column of each (N, K) array."""
+    return csc_array(np.hstack(flags).T, dtype=float)
+
+
+def _binning(bins: NDArray[np.intp], values: Floats, count: int) -> csc_array:
+    """A matrix that sums weight times value in each of `count` bins."""
+    starts = np.arange(len(bins) + 1, dtype=np.int32)
+    return csc_array((values, bins.astype(np.int32), starts), shape=(count, len(bins)))
+
+
+def _decisions(truth: Floats, called: Flags, exclusive: bool) -> Measure:
+    case, control = truth == 1, truth == 0
+    tally = _summing(case & called, control & called, case & ~called, np.isnan(truth))
+    right = rows_right(truth, called).astype(float)
+    grades = np.arange(truth.shape[1])
+    # A row with no class is ungraded, and so referred: it counts as the highest grade.
+    given = np.where(called.any(axis=1), called.argmax(axis=1), grades[-1])
+    distance = (case.argmax(axis=1) - given) ** 2.0
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        n = weights.sum(axis=0)
+        tp, fp, fn, unknown = np.split(tally @ weights, 4)
+        tn = n - tp - fp - fn - unknown
+        cases, controls, calls, passes = tp + fn, tn + fp, tp + fp, tn + fn
+        accuracy = right @ weights / n
+        by_class = {
+            **dict(zip(COUNTS, (tp, fp, fn, tn), strict=True)),
+            "sensitivity": tp / cases,
+            "specificity": tn / controls,
+            "precision": tp / calls,
+            "npv": tn / passes,
+            "f1": 2 * tp / (cases + calls),
+            "jaccard": tp / (cases + fp),
+            "accuracy": (tp + tn) / (cases + controls),
+            "kappa": 2 * (tp * tn - fp * fn) / (calls * controls + cases * passes),
+            "mcc": (tp * tn - fp * fn) / np.sqrt(cases * controls * calls * passes),
+        }
+        figures = {
+            "accuracy": accuracy,
+            "subset_accuracy": accuracy,
+            "hamming_loss": (fp + fn).sum(axis=0) / (cases + controls).sum(axis=0),
+            **{PER_CLASS + name: values for name, values in by_class.items()},
+        }
+        if exclusive:
+            true, said = cases / n, calls / n
+            chance = (true * said).sum(axis=0)
+            spread = (1 - (true**2).sum(axis=0)) * (1 - (said**2).sum(axis=0))
+            figures["kappa"] = (accuracy - chance) / (1 - chance)
+            figures["mcc"] = (accuracy - chance) / np.sqrt(np.where(spread > 0, spread, np.nan))
+            said[-1] += (n - calls.sum(axis=0)) / n
+            expected = (true * ((grades[:, None] - grades) ** 2.0 @ said)).sum(axis=0)
+            figures["quadratic_kappa"] = 1 - distance @ weights / n / expected
+        return figures
+
+    return measure
+
+
+def _probabilities(truth: Floats, scores: Floats, exclusive: bool) -> Measure:
+    known = ~np.isnan(truth)
+    error = np.where(known, scores - truth, 0)
+    squared = np.ascontiguousarray(error.T**2)
+    rankings = [_ranking(*pair) for pair in zip(truth.T, scores.T, strict=True)]
+    gaps = [
+        _binning(calibration_bin(column), np.ascontiguousarray(errors), CALIBRATION_BINS)
+        for column, errors in zip(scores.T, error.T, strict=True)
+    ]
+    top = np.arange(len(scores)), scores.argmax(axis=1)
+    top_gap = _binning(calibration_bin(scores[top]), error[top], CALIBRATION_BINS)
+    unknown = _summing(~known)
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        n = weights.sum(axis=0)
+        labelled = n - unknown @ weights
+        areas = np.array([_areas(ranking @ weights) for ranking in rankings])
+        figures = {
+            "class_auroc": areas[:, 0],
+            "class_aupr": areas[:, 1],
+            "class_brier": squared @ weights / labelled,
+            "class_ece": np.array([abs(gap @ weights).sum(axis=0) for gap in gaps]) / labelled,
+        }
+        if exclusive:
+            figures["brier"] = figures["class_brier"].sum(axis=0)
+            figures["ece"] = abs(top_gap @ weights).sum(axis=0) / n
+        return figures
+
+    return measure
+
+
+def _ranking(truth: Floats, scores: Floats) -> csc_array:
+    """Bins at the M distinct scores of the cases, which alone shape both curves.
+
+    Each score has three bins: controls just below it, controls tied with it, and its cases. One
+    last bin holds the controls above every case.
+    """
+    levels = np.unique(scores[truth == 1])
+    below = np.searchsorted(levels, scores)
+    tied = np.searchsorted(levels, scores, "right") - below
+    bins = 3 * below + tied + (truth == 1)
+    return _binning(bins, 1.0 - np.isnan(truth), 3 * len(levels) + 1)
+
+
+def _areas(binned: Floats) -> tuple[Floats, Floats]:
+    """AUROC, and average precision."""
+    between, tied, cases = binned[:-1:3], binned[1::3], binned[2::3]  # (M, B) each
+    passed = np.cumsum(between + tied, axis=0) - tied
+    positives = cases.sum(axis=0)
+    negatives = between.sum(axis=0) + tied.sum(axis=0) + binned[-1]
+    ordered = np.einsum("mb,mb->b", cases, passed + tied / 2)
+    caught = np.cumsum(cases[::-1], axis=0)[::-1]
+    precision = caught / np.maximum(caught + (negatives - passed), 1)
+    return ordered / (positives * negatives), np.einsum("mb,mb->b", cases, precision) / positives
+
+
+def _conformal(truth: Floats, sets: Flags) -> Measure:
+    case, size = truth == 1, sets.sum(axis=1, keepdims=True).astype(float)
+    tally = _summing(case, case & sets)
+    sizes = csc_array((case * size).T)
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        cases, covered = np.split(tally @ weights, 2)
+        return {
+            "class_coverage": covered / cases,
+            "class_set_size": sizes @ weights / cases,
+            "coverage": covered.sum(axis=0) / cases.sum(axis=0),
+            "set_size": size[:, 0] @ weights / weights.sum(axis=0),
+        }
+
+    return measure
+
+
+def _regression(truth: Floats, predicted: Floats) -> Measure:
+    error, centred = predicted - truth, truth - truth[0]
+    terms = np.stack([abs(error), error**2, error, centred, centred**2])
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        absolute, squared, signed, mean, square = terms @ weights / weights.sum(axis=0)
+        variance = square - mean**2
+        explained = 1 - squared / np.where(variance > 1e-12 * square, variance, np.nan)
+        return {"mae": absolute, "rmse": np.sqrt(squared), "mean_error": signed, "r2": explained}
+
+    return measure

@@ -1,0 +1,54 @@
+"""The bootstrap, as blocks of row weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.datasets.predictions import Floats
+from retinakit.errors import RetinakitError
+from retinakit.parallel import core_count, map_in_order
+
+MAX_DRAWS = 100_000
+_CELLS_A_BLOCK = 3_200_000
+_DRAWS_A_BLOCK = 500
+_MAX_THREADS = 8
+
+Measure = Callable[[Floats], dict[str, Floats]]
+"""From (N, B) weights, how often each row counts in each of B draws, to figures ending in B."""
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Equal clusters get equal draws, so the draws of two models on one holdout are paired."""
+
+    draws: int = 1000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.draws <= MAX_DRAWS or self.seed < 0:
+            raise RetinakitError(f"Draws must be from 0 to {MAX_DRAWS}, and the seed 0 or more.")
+
+    def __call__(self, measure: Measure, clusters: NDArray[np.int64]) -> dict[str, Floats]:
+        """Each figure on the rows as they are, at place 0 of its last axis, and then in each draw."""
+        # A person's two eyes tend to agree, so resampling images would make intervals too narrow.
+        names, unit_of_row = np.unique(clusters, return_inverse=True)
+        units = len(names)
+        draws = self.draws if units > 1 else 0
+        size = int(np.clip(_CELLS_A_BLOCK // len(clusters), 1, _DRAWS_A_BLOCK))
+
+        def block(start: int) -> dict[str, Floats]:
+            rng = np.random.default_rng([self.seed, start])
+            counts = np.empty((min(size, draws + 1 - start), units))
+            drawn = rng.integers(units, size=counts.shape)
+            drawn += units * np.arange(len(counts))[:, None]
+            counts.flat = np.bincount(drawn.ravel(), minlength=counts.size)
+            if start == 0:
+                counts[0] = 1
+            with np.errstate(divide="ignore", invalid="ignore"):
+                return measure(np.ascontiguousarray(counts.T[unit_of_row]))
+
+        threads = min(core_count(), _MAX_THREADS)
+        blocks = list(map_in_order(block, range(0, draws + 1, size), threads=threads))
+        return {name: np.concatenate([b[name] for b in blocks], axis=-1) for name in blocks[0]}

@@ -1,0 +1,85 @@
+"""Keep the rows that fitted a model out of its test."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions
+from retinakit.datasets.predictions_alignment import main_view
+from retinakit.datasets.predictions_matching import plain_path
+from retinakit.datasets.predictions_sheet import OWN_SPLIT
+from retinakit.datasets.predictions_table import Views
+from retinakit.errors import RetinakitError
+from retinakit.models.calibration import Calibration, Conformal
+from retinakit.models.card import Card, checksum
+
+_DIGITS = 16
+
+
+def as_test(views: Views, model: Path | None, images: Path | None, split: str | None) -> Views:
+    """`views`, fit to be reported. With the `model` that made them, they get its conformal sets."""
+    table = main_view(views)
+    if split and not split.casefold().startswith("test"):
+        note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
+        return {name: view.noting(note) for name, view in views.items()}
+    if (fitted := in_splits(table, OWN_SPLIT, "train", "val")).all():
+        raise RetinakitError(
+            f"{table.source}, row {table.rows.index.min()}: every row's split is train or val. "
+            "Rows that fitted a model are not its test; describe them with --split train or val."
+        )
+    if fitted.any():
+        note = f"Left out {fitted.sum()} train and val rows, which fitted the model."
+        views = {name: view.take(~fitted).noting(note) for name, view in views.items()}
+    elif marked := in_splits(table, "split", "train", "val").sum():
+        note = f"The truth marks {marked} rows as train or val; --split test leaves them out."
+        views = {name: view.noting(note) for name, view in views.items()}
+    if model is None:
+        return views
+    calibration = Card.read(model).calibration
+    table = main_view(views)
+    if (used := fitted_rows(table, calibration, images)).any():
+        row = table.rows["image"][used].sort_index()
+        raise RetinakitError(
+            f"{table.source}, row {row.index[0]}: {row.iloc[0]!r} and {used.sum() - 1} more "
+            f"fitted the calibration of {model}, so they cannot be its test. Use other photographs."
+        )
+    if conformal := calibration.conformal:
+        return {name: _with_sets(view, conformal) for name, view in views.items()}
+    return views
+
+
+def in_splits(table: Predictions, column: str, *splits: str) -> Flags:
+    if column not in table.rows:
+        return np.zeros(len(table), bool)
+    return table.rows[column].str.casefold().str.startswith(splits).to_numpy(bool)
+
+
+def digests(table: Predictions, images: Path | None) -> list[str]:
+    """For each row, "name:content", or "name:" where the file cannot be found. Both are hashed."""
+    return [
+        hashlib.sha256(plain_path(cell).encode(errors="replace")).hexdigest()[:_DIGITS]
+        + f":{checksum(file)[:_DIGITS] if file else ''}"
+        for cell, file in zip(table.rows["image"], table.files(images), strict=True)
+    ]
+
+
+def fitted_rows(table: Predictions, calibration: Calibration, images: Path | None) -> Flags:
+    """By content, since cameras reuse names and people rename files; by name only without it."""
+    if not calibration.fitted_on:
+        return np.zeros(len(table), bool)
+    fitted = [digest.partition(":")[::2] for digest in calibration.fitted_on]
+    names, contents = {name for name, _ in fitted}, {content for _, content in fitted}
+    unseen = {name for name, content in fitted if not content}
+    rows = (digest.partition(":")[::2] for digest in digests(table, images))
+    return np.array([c in contents or name in unseen if c else name in names for name, c in rows])
+
+
+def _with_sets(table: Predictions, conformal: Conformal) -> Predictions:
+    if table.sets is not None or set(table.classes) != set(conformal.floors) - {NOT_REFERABLE}:
+        return table
+    sets = conformal.members(table.scores, table.classes) | ~table.graded[:, None]
+    if table.classes == (REFERABLE,):
+        return replace(table, sets=sets)
+    return replace(table, sets=sets)
