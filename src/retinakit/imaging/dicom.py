@@ -1,12 +1,14 @@
 """Pixels and identity from a DICOM photograph."""
 
-from typing import IO
+from typing import IO, Any
 
+import imagecodecs
 import numpy as np
 import pydicom
+from numpy.typing import NDArray
+from pydicom import uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, pixel_array
-from pydicom.uid import JPEGBaseline8Bit
+from pydicom.pixels import apply_color_lut, convert_color_space, pixel_array
 
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.errors import UnreadableImageError
@@ -38,11 +40,38 @@ def dicom_identity(dataset: pydicom.Dataset) -> Identity:
     )
 
 
+def frame_samples(dataset: pydicom.Dataset, index: int) -> NDArray[Any]:
+    """One frame as stored, except that YBR becomes RGB: here, and nowhere after."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if not syntax.is_compressed or syntax in (uid.JPEGBaseline8Bit, uid.RLELossless):
+        return pixel_array(dataset, index=index)
+    # pydicom's plug-ins for the rest are GPL, or abort the whole process on a damaged file.
+    frames = int(dataset.get("NumberOfFrames") or 1)
+    frame = get_frame(dataset.PixelData, index, number_of_frames=frames)
+    shape = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
+    # Decoding into an array of the declared shape refuses a stream that holds another.
+    samples = np.empty(shape, f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}")
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        imagecodecs.jpeg2k_decode(frame, out=samples)
+    elif syntax in uid.JPEGLSTransferSyntaxes:
+        imagecodecs.jpegls_decode(frame, out=samples)
+    elif syntax in uid.JPEGTransferSyntaxes:
+        as_stored = "RGB" if dataset.SamplesPerPixel == 3 else "GRAYSCALE"
+        imagecodecs.jpeg8_decode(frame, colorspace=as_stored, outcolorspace=as_stored, out=samples)
+    else:
+        raise UnreadableImageError(f"the DICOM compression {syntax.name} is not supported")
+    if dataset.PhotometricInterpretation.startswith("YBR_FULL"):
+        return convert_color_space(samples, "YBR_FULL", "RGB")
+    return samples.reshape(shape[:2]) if dataset.SamplesPerPixel == 1 else samples
+
+
 def _pixels(dataset: pydicom.Dataset) -> RGB | bytes:
     photometric = dataset.PhotometricInterpretation
-    if dataset.file_meta.TransferSyntaxUID == JPEGBaseline8Bit and photometric.startswith("YBR"):
+    if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit and photometric.startswith(
+        "YBR"
+    ):
         return get_frame(dataset.PixelData, 0, number_of_frames=1)
-    samples = pixel_array(dataset)  # converts YBR to RGB, and nothing after it does
+    samples = frame_samples(dataset, 0)
     if photometric == "PALETTE COLOR":
         samples = apply_color_lut(samples, dataset)
     rgb = to_rgb(samples)

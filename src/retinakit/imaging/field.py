@@ -27,6 +27,8 @@ class Field:
     radius_y: float
     box: tuple[int, int, int, int]
     """Left, top, right and bottom of the lit part, which may cut the ellipse."""
+    has_rim: bool
+    """False when the retina fills the frame, and the circle is only drawn round it."""
 
     @property
     def diameter(self) -> float:
@@ -54,7 +56,8 @@ def find_field(rgb: RGB) -> Field | None:
     low, high = low + (low > 0), high - (high < small.shape[1::-1])
     left, top, right, bottom = np.rint(np.concatenate([low * scale, high * scale])).astype(int)
     (x, y), (radius_x, radius_y) = (centre * scale).tolist(), (radii * scale).tolist()
-    return Field(x, y, radius_x, radius_y, (int(left), int(top), int(right), int(bottom)))
+    box = (int(left), int(top), int(right), int(bottom))
+    return Field(x, y, radius_x, radius_y, box, has_rim=fitted is not None)
 
 
 def crop_to_field(rgb: RGB, field: Field, size: int) -> RGB:

@@ -60,7 +60,7 @@ class Screener:
         if cropped.field is None:
             return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
         quality = assess(cropped)
-        if not quality.fundus_colours:
+        if not quality.fundus_like:
             rejected = Grade(Status.NOT_FUNDUS, notes=(Note.NOT_COLOUR_FUNDUS,))
             return Result(name, identity, rejected, picture=cropped.square)
         outputs = self._run(enhance(cropped.square))

@@ -1,0 +1,140 @@
+"""Time `retinakit screen` beside the networks of its peers, in one run.
+
+python benchmarks/screening.py DATA [--scale]
+
+DATA is the folder that use_originals.py wrote. retinakit is timed as a whole process, from the
+original JPEGs to its files, start-up included. Peers are timed on the forward pass alone, at their
+better batch size. --scale adds peak memory at 500 and 5,000 photographs, and opens that report.
+"""
+
+import argparse
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from retinakit.datasets.tables import read_table
+from retinakit.parallel import core_count
+
+PEERS = {
+    "RETFound (ViT-L/16, 224 px)": (["vit_large_patch16_224"], 224),
+    "Cen's ensemble (299 px)": (["inception_resnet_v2", "legacy_xception", "inception_v3"], 299),
+    "ViT-S/14 (392 px)": (["vit_small_patch14_reg4_dinov2"], 392),
+}
+RETINAKIT = Path(sys.executable).with_name("retinakit")
+
+
+def peer_rate(names: list[str], size: int) -> float:
+    import timm
+    import torch
+
+    networks = [
+        timm.create_model(name, num_classes=39, **({"img_size": size} if "vit" in name else {}))
+        .eval()
+        .to(memory_format=torch.channels_last)
+        for name in names
+    ]
+    rates = []
+    with torch.inference_mode():
+        for batch in (1, 1, 1, 1, 4, 4):
+            pixels = torch.randn(batch, 3, size, size).to(memory_format=torch.channels_last)
+            start = time.perf_counter()
+            for network in networks:
+                network(pixels)
+            rates.append(batch / (time.perf_counter() - start))
+    return max(rates)
+
+
+def timed(*command: object) -> tuple[float, float]:
+    """Seconds and peak megabytes of a process."""
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - start, usage.ru_maxrss / 1000
+
+
+def screen(photos: list[Path], count: int, work: Path, *options: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        for number, photo in zip(range(count), itertools.cycle(photos)):
+            Path(folder, f"{number // 2:05}_{'LR'[number % 2]}{photo.suffix}").symlink_to(photo)
+        options += ("--pattern", "{patient}_{eye}", "--overwrite")
+        return timed(RETINAKIT, "screen", folder, "--out", work, *options)
+
+
+def originals(data: Path) -> dict[str, list[Path]]:
+    groups: dict[str, list[Path]] = {"healthy": [], "diseased": []}
+    for source, column in (("jsiec", "class_id"), ("idrid", "retinopathy_grade")):
+        table = read_table(data / source / "labels.csv").query("split != 'test'")
+        for image, label in zip(table["image"], table[column], strict=True):
+            if image.lower().endswith(".jpg"):
+                groups["healthy" if label.startswith("0") else "diseased"].append(Path(image))
+    return {name: sorted(paths, key=lambda path: path.stem[::-1]) for name, paths in groups.items()}
+
+
+def browse(report: Path) -> str:
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        steps = {
+            "open": lambda: page.goto(report.as_uri()),
+            "search": lambda: page.evaluate(
+                "filters.search.value = '01234'; filters.dispatchEvent(new Event('input'))"
+            ),
+            "jump": lambda: page.click("a.row:not([hidden])"),
+        }
+        times = []
+        for name, step in steps.items():
+            start = time.perf_counter()
+            step()
+            page.screenshot()
+            times.append(f"{name} {time.perf_counter() - start:.1f} s")
+    return f"{report.stat().st_size / 1e6:.0f} MB; in Chromium: {', '.join(times)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--scale", action="store_true")
+    args = parser.parse_args()
+    groups = originals(args.data)
+    every = [photo for pair in zip(*groups.values(), strict=False) for photo in pair]
+    cpu = dict(
+        line.split(":", 1) for line in Path("/proc/cpuinfo").read_text().splitlines() if line
+    )
+    print(
+        cpu["model name\t"].strip(), f"(family{cpu['cpu family' + chr(9)]}), {core_count()} cores"
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        first = min(screen(every, 1, work)[0] for _ in range(3))
+        imports = min(timed(sys.executable, "-c", "import torch, timm")[0] for _ in range(3))
+        print(f"Start to first result: {first:.2f} s; import torch, timm: {imports:.2f} s")
+        rates = {}
+        for name, photos in groups.items():
+            bare, _ = screen(photos, args.count, work, "--no-report")
+            full, peak = screen(photos, args.count, work)
+            rates[name] = args.count / bare
+            print(f"{name}: {rates[name]:.1f}/s; report x{full / bare:.2f}; {peak:.0f} MB")
+        for count in (500, 5000) if args.scale else ():
+            seconds, peak = screen(every, count, work)
+            print(f"{count} with the report: {count / seconds:.1f}/s, {peak:.0f} MB", flush=True)
+        if args.scale:
+            print("That report:", browse(work / "report.html"))
+
+    # Last, since a child's peak memory counts what its parent held when it started.
+    for peer, (names, size) in PEERS.items():
+        rate = peer_rate(names, size)
+        ratios = ", ".join(f"{name} x{ours / rate:.1f}" for name, ours in rates.items())
+        print(f"{peer}: {rate:.2f}/s; retinakit: {ratios}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from retinakit.clinical.conditions import CLASS_COUNT, CONDITION_BY_ID, CONDITION_IDS, CONDITIONS
+from retinakit.clinical.grading import Note, Status, grade
+from retinakit.clinical.probabilities import Probabilities
+
+
+def chances(given):
+    classes, within = np.full(30, 0.001), np.zeros(39)
+    for name, probability in given.items():
+        classes[CONDITION_BY_ID[name].class_index] = probability
+        within[CONDITION_IDS.index(name)] = 1
+    return Probabilities(classes, within)
+
+
+def found(given, threshold=0.5, faults=()):
+    return [finding.id for finding in grade(chances(given), threshold, faults).findings]
+
+
+def test_the_taxonomy_has_the_published_shape():
+    assert (len(CONDITIONS), CLASS_COUNT) == (39, 30)
+    urgencies = Counter(condition.urgency for condition in CONDITIONS)
+    assert urgencies == {"observation": 2, "routine": 9, "semi-urgent": 15, "urgent": 13}
+
+
+def test_conditions_that_occur_together_are_listed_most_urgent_first():
+    assert found({"27": 0.9, "1.1": 0.6}) == ["1.1", "27"]
+
+
+def test_only_the_likeliest_of_an_exclusive_group_stays():
+    assert found({"1.0": 0.6, "2.1": 0.8}) == ["2.1"]
+    assert found({"10.0": 0.7, "12": 0.9, "14": 0.6}) == ["12"]
+
+
+def test_a_referral_with_no_likely_class_names_the_closest():
+    assert found({"0.0": 0.6, "7": 0.2}, threshold=0.3) == ["7"]
+
+
+def test_mild_retinopathy_is_not_referred_but_keeps_its_follow_up():
+    verdict = grade(chances({"0.3": 0.9}), 0.5)
+    assert (verdict.referable, verdict.urgency) == (False, "routine")
+
+
+@pytest.mark.parametrize(
+    ("given", "faults", "status", "referable"),
+    [
+        ({"29.0": 0.96}, (), "retake", None),
+        ({"29.0": 0.8}, (), "graded", True),
+        ({"29.0": 0.8}, (Note.TOO_DARK,), "retake", None),
+        ({"29.1": 0.99}, (), "graded", True),
+        ({"29.0": 0.99, "4": 0.6}, (), "graded", True),
+        ({"0.0": 0.99}, (Note.GLARE,), "retake", None),
+        ({"6": 0.7}, (Note.GLARE,), "graded", True),
+    ],
+)
+def test_a_retake_never_hides_disease(given, faults, status, referable):
+    verdict = grade(chances(given), 0.5, faults)
+    assert (verdict.status, verdict.referable) == (status, referable)
+    assert "retake" in verdict.notes[0]
+
+
+@given(arrays(float, 69, elements=st.floats(-80, 80)), st.floats(0.05, 0.95), st.booleans())
+def test_a_grade_never_contradicts_itself(logits, threshold, faulty):
+    probabilities = Probabilities.from_logits(logits)
+    verdict = grade(probabilities, threshold, [Note.BLURRED] * faulty)
+    assert probabilities.conditions[:4].sum() == pytest.approx(probabilities.classes[0])
+    if verdict.status is Status.GRADED:
+        assert {finding.referable for finding in verdict.findings} == {verdict.referable}
+        assert verdict.referable == (probabilities.referable >= threshold)
+        assert verdict.referable or not faulty
+    else:
+        assert (verdict.referable, verdict.urgency, verdict.findings) == (None, None, ())

@@ -1,0 +1,78 @@
+from pathlib import Path
+
+import pytest
+
+from retinakit.clinical.identity import Eye, Identity
+from retinakit.datasets.inputs import collect_inputs
+from retinakit.datasets.pattern import Pattern
+from retinakit.errors import RetinakitError
+
+
+def lay_out(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "identity"),
+    [
+        (
+            "{site}/{date}/{patient}_{eye}_{field}",
+            "x/Sur/2026-01-02/007_OD_disc.JPG",
+            Identity("007", Eye.RIGHT, "Sur", "2026-01-02", "disc"),
+        ),
+        ("{patient}_{eye}", "de_la_Cruz.1_left.png", Identity("de_la_Cruz.1", Eye.LEFT)),
+        ("{patient}_{eye}.jpg", "9_l.jpg", Identity("9", Eye.LEFT)),
+        ("{patient}\\[{eye}]*", "王/[OS] 2.dcm", Identity("王", Eye.LEFT)),
+        ("{patient}/{patient}_{eye}", "1/2_R.jpg", None),
+        ("{patient}_{eye}", "9_both.jpg", None),
+    ],
+)
+def test_patterns(pattern, path, identity):
+    assert Pattern(pattern).match(Path(path)) == identity
+
+
+def test_a_misspelt_placeholder_is_refused():
+    with pytest.raises(RetinakitError, match="must be made from"):
+        Pattern("{patinet}_{eye}")
+
+
+def test_a_folder_gives_all_that_might_be_an_image_once(tmp_path):
+    lay_out(tmp_path, "a.1.jpg", "b/IM0001", "b/c.heic", "notes.txt", "._a.jpg", "Thumbs.db")
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    inputs = collect_inputs([tmp_path, tmp_path / "a.1.jpg"])
+    assert [item.path.name for item in inputs] == ["a.1.jpg", "IM0001", "c.heic"]
+
+
+def test_equal_ids_in_folders_that_the_pattern_does_not_cover_are_kept_apart(tmp_path):
+    lay_out(tmp_path, "north/1_L.jpg", "south/1_R.jpg")
+    assert [i.identity.visit for i in collect_inputs(tmp_path, "{patient}_{eye}")] == [
+        "north",
+        "south",
+    ]
+    assert [i.identity.visit for i in collect_inputs(tmp_path, "*/{patient}_{eye}")] == ["", ""]
+
+
+def test_a_table_gives_ids_as_typed(tmp_path):
+    table = tmp_path / "list.csv"
+    table.write_text(
+        "Clinic list\nImage;PATIENT;Eye;Site;Date;only_eye\nd\\a.jpg;007;OS;Sur;2026-01-02;L\n"
+    )
+    [item] = collect_inputs(table)
+    assert item.path == tmp_path / "d" / "a.jpg"
+    assert item.identity == Identity("007", Eye.LEFT, "Sur", "2026-01-02", only_eye=Eye.LEFT)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a.jpg,both", "row 2: 'both' is not an eye"),
+        ("a.jpg,L\na.jpg,R", "twice"),
+        ("", "No images"),
+    ],
+)
+def test_unusable_tables(tmp_path, rows, message):
+    (tmp_path / "list.csv").write_text(f"image,eye\n{rows}\n")
+    with pytest.raises(RetinakitError, match=message):
+        collect_inputs(tmp_path / "list.csv")

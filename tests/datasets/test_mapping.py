@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from retinakit.clinical.conditions import CONDITION_IDS
+from retinakit.datasets.mapping import LabelMapping
+from retinakit.datasets.sources import read_examples
+from retinakit.errors import RetinakitError
+from retinakit.training.recipe import read_recipe
+
+RECIPE = read_recipe("bundled")
+
+
+def evidence(source, **labels):
+    mapping = LabelMapping(RECIPE.mapping, source)
+    return mapping.evidence(dict.fromkeys(mapping.columns, "0") | labels)
+
+
+@pytest.mark.parametrize(
+    ("source", "labels", "named", "referable"),
+    [
+        ("jsiec", {"class_id": "10.1"}, "10.1", True),
+        ("odir", {"keywords": "normal fundus\uff0clens dust"}, "0.0 0.1", False),
+        ("odir", {"keywords": "mild nonproliferative retinopathy,glaucoma"}, "10.0", True),
+        ("odir", {"keywords": "lens dust"}, "", None),
+        ("rfmid", {"Disease_Risk": "1", "DR": "1", "TSLN": "1"}, "0.3 1.0 1.1", None),
+        ("rfmid", {"Disease_Risk": "1", "MH": "1"}, "", None),
+        ("idrid", {"retinopathy_grade": "2", "macular_edema_risk": "2"}, "1.0", True),
+    ],
+)
+def test_labels_point_to_conditions(source, labels, named, referable):
+    found = evidence(source, **labels)
+    assert np.array(CONDITION_IDS)[found.named].tolist() == named.split()
+    assert found.referable is referable
+
+
+def test_what_a_source_does_not_record_is_unknown():
+    classes = evidence("idrid", retinopathy_grade="4").classes
+    assert classes[:2].tolist() == [0, 1]
+    assert np.isnan(classes[2:]).all()
+
+
+def test_a_label_outside_the_mapping_is_refused():
+    with pytest.raises(RetinakitError, match="'uveitis' is not in the label mapping"):
+        evidence("odir", keywords="uveitis")
+
+
+def test_every_public_training_row_is_mapped(shared_data):
+    assert len(read_examples(shared_data, RECIPE.sources, RECIPE.mapping, "train")) == 6383

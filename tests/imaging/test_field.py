@@ -1,0 +1,64 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from retinakit.imaging.field import crop_to_field, find_field
+from retinakit.imaging.preprocess import load_field
+
+
+def disc(x, y, radius, colour=(170, 80, 30), surround=0):
+    frame = np.full((600, 900, 3), surround, np.uint8)
+    return cv2.circle(frame, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)
+
+
+@given(
+    x=st.integers(330, 570),
+    y=st.integers(240, 360),
+    radius=st.integers(130, 400),
+    look=st.sampled_from(
+        [((170, 80, 30), 0), ((16, 7, 3), 0), ((170, 80, 30), 255), ((90, 50, 50), 30)]
+    ),
+)
+def test_the_circle_is_found_clipped_off_centre_dark_or_on_white(x, y, radius, look):
+    field = find_field(disc(x, y, radius, *look))
+    assert (field.x, field.y, field.radius_x, field.radius_y) == pytest.approx(
+        (x, y, radius, radius), abs=4
+    )
+
+
+def test_a_squashed_field_is_stretched_back():
+    squashed = cv2.resize(disc(450, 300, 330), (224, 224), interpolation=cv2.INTER_AREA)
+    field = find_field(squashed)
+    assert field.squashed
+    assert field.radius_y / field.radius_x == pytest.approx(1.5, abs=0.04)
+
+
+def test_a_retina_that_fills_the_frame_is_kept_whole():
+    field = find_field(disc(450, 300, 900))
+    assert not field.has_rim
+    assert field.diameter == pytest.approx(np.hypot(900, 600), rel=0.01)
+
+
+def test_captions_and_white_margins_stay_out_of_the_crop():
+    plain = disc(450, 300, 340)
+    framed = cv2.copyMakeBorder(plain, 40, 40, 70, 70, cv2.BORDER_CONSTANT, value=(255,) * 3)
+    cv2.putText(framed, "Jane Doe", (75, 75), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255,) * 3)
+    crops = [crop_to_field(rgb, find_field(rgb), 128).astype(int) for rgb in (plain, framed)]
+    assert np.abs(crops[0] - crops[1]).mean() < 2
+    assert crops[1][..., 2].max() < 50
+
+
+@pytest.mark.parametrize("shape", [(300, 400, 3), (1, 1, 3), (2, 3000, 3)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_frame_has_no_field(shape, level):
+    assert find_field(np.full(shape, level, np.uint8)) is None
+
+
+def test_a_small_field_in_a_large_frame_is_decoded_in_full(tmp_path):
+    frame = np.zeros((2400, 3000, 3), np.uint8)
+    frame[:600, :900] = disc(450, 300, 290)
+    Image.fromarray(frame).save(tmp_path / "a.jpg")
+    assert load_field(tmp_path / "a.jpg", 320).field.diameter == pytest.approx(580, rel=0.04)
