@@ -107,7 +107,7 @@ def _combined(rules: list[_Rule]) -> Evidence:
     for rule in rules:
         # "Moderate retinopathy" narrows "retinopathy of some grade".
         if (rule.present & named).sum() == 1:
-            named &= rule.present | (_CLASS_OF[rule.present & named] != _CLASS_OF)
+            named &= rule.present | np.not_equal(_CLASS_OF, _CLASS_OF[rule.present & named])
     absent &= ~named
 
     classes = np.array([0 if absent[_CLASS_OF == c].all() else np.nan for c in range(CLASS_COUNT)])

@@ -8,7 +8,8 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import apply_color_lut, convert_color_space, pixel_array
+from pydicom.pixels.processing import apply_color_lut, convert_color_space
+from pydicom.pixels.utils import pixel_array
 
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.errors import UnreadableImageError
@@ -17,7 +18,7 @@ from retinakit.imaging.pixels import RGB, check_size, to_rgb
 
 def read_dicom(stream: IO[bytes]) -> tuple[RGB | bytes, Identity]:
     """An ordinary JPEG inside is returned as it is, to be decoded at reduced size."""
-    dataset = pydicom.dcmread(stream, defer_size="1 MB")  # type: ignore[arg-type]
+    dataset = pydicom.dcmread(stream, defer_size="1 MB")
     if "PixelData" not in dataset:
         raise UnreadableImageError("the DICOM file holds no picture, or is truncated")
     check_size(dataset.Columns, dataset.Rows)

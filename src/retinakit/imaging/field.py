@@ -49,7 +49,7 @@ def find_field(rgb: RGB) -> Field | None:
     scale = np.array([width / small.shape[1], height / small.shape[0]])
     low, high = outline.min(axis=0), outline.max(axis=0) + 1
     on_frame = ((outline == 0) | (outline == np.array(small.shape[1::-1]) - 1)).any(axis=1)
-    fitted = _fit_rim(outline + 0.5, ~on_frame)
+    fitted = _fit_rim(outline.astype(np.float64) + 0.5, ~on_frame)
     # With no rim in view, the smallest circle that loses nothing.
     centre, radii = fitted or ((low + high) / 2, np.full(2, np.hypot(*(high - low)) / 2))
     # The outermost row of the search picture is part surround, which may be white.

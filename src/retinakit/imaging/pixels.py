@@ -47,4 +47,4 @@ def _to_8_bit(samples: NDArray[Any]) -> NDArray[np.uint8]:
         )
     # Sensors of 10, 12 and 14 bits are saved in 16-bit files without scaling.
     depth = next(bits for bits in (8, 10, 12, 14, 16) if int(high) < 1 << bits)
-    return (samples >> (depth - 8)).astype(np.uint8)
+    return np.asarray(samples >> (depth - 8), dtype=np.uint8)

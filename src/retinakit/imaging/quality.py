@@ -45,13 +45,15 @@ class Quality:
 def assess(cropped: CroppedField) -> Quality:
     field = cropped.field
     assert field is not None
-    small = np.asarray(cv2.resize(cropped.square, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA))
+    small = np.asarray(
+        cv2.resize(cropped.square, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), np.uint8
+    )
     lit = lit_mask(small)
     if not _inner(lit).any():
         return Quality(0, (), (), fundus_like=False)
     coverage = np.count_nonzero(lit) / np.count_nonzero(aperture(_SIDE))
     measures = {
-        Note.TOO_DARK: np.percentile(brightest_channel(small)[lit > 0], 30),
+        Note.TOO_DARK: np.percentile(brightest_channel(small)[lit > 0].astype(float), 30),
         Note.GLARE: (small[..., 1][lit > 0] < 240).mean(),
         Note.BLURRED: _sharpness(small, lit),
         # A frame that the retina fills covers at most 2 / pi of the circle drawn round it.

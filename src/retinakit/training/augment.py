@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -13,8 +14,8 @@ def augment(square: RGB, rng: Generator) -> RGB:
     """Vary a cropped field, so that neither its source nor its compression predicts its label."""
     square = _moved(square, rng)
     lit = _random_aperture(len(square), rng) * (brightest_channel(square) > 0)
-    square = _degraded(_recoloured(square, rng), rng)
-    return np.asarray(cv2.bitwise_and(square, square, mask=lit), dtype=np.uint8)
+    varied = _degraded(_recoloured(square, rng), rng)
+    return np.asarray(cv2.bitwise_and(varied, varied, mask=lit), dtype=np.uint8)
 
 
 def _moved(square: RGB, rng: Generator) -> RGB:
@@ -23,7 +24,7 @@ def _moved(square: RGB, rng: Generator) -> RGB:
     matrix = cv2.getRotationMatrix2D(
         (size / 2, size / 2), rng.normal(0, 10), rng.uniform(0.94, 1.1)
     )
-    matrix[:, 2] += rng.uniform(-0.02, 0.02, 2) * size
+    matrix[:, 2] = matrix[:, 2] + rng.uniform(-0.02, 0.02, 2) * size
     moved = cv2.warpAffine(
         np.ascontiguousarray(square), matrix, (size, size), flags=cv2.INTER_CUBIC
     )
@@ -38,17 +39,17 @@ def _random_aperture(size: int, rng: Generator) -> NDArray[np.uint8]:
     return mask
 
 
-def _recoloured(square: RGB, rng: Generator) -> RGB:
+def _recoloured(square: MatLike, rng: Generator) -> MatLike:
     gain = np.exp(rng.normal(0, 0.07, 3) + rng.uniform(-0.35, 0.1))
     gamma = np.exp(rng.normal(0, 0.04, 3) + rng.normal(0, 0.12))
     curves = 255 * gain * np.linspace(0, 1, 256)[:, None] ** gamma
     square = cv2.LUT(square, curves.clip(0, 255).round().astype(np.uint8)[None])
     saturation = np.exp(rng.normal(0, 0.12))
     mixing = saturation * np.eye(3) + (1 - saturation) / 3
-    return np.asarray(cv2.transform(square, mixing), dtype=np.uint8)
+    return cv2.transform(square, mixing)
 
 
-def _degraded(square: RGB, rng: Generator) -> RGB:
+def _degraded(square: MatLike, rng: Generator) -> MatLike:
     size = len(square)
     if rng.random() < 0.4:
         amount = rng.uniform(-0.6, 1.0)  # below zero softens
@@ -74,6 +75,4 @@ def _degraded(square: RGB, rng: Generator) -> RGB:
             ".webp" if webp else ".jpg", square[..., ::-1], [setting, quality]
         )
         square = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), dtype=np.uint8)
-    return np.asarray(
-        cv2.resize(square, (size, size), interpolation=cv2.INTER_CUBIC), dtype=np.uint8
-    )
+    return cv2.resize(square, (size, size), interpolation=cv2.INTER_CUBIC)

@@ -123,7 +123,7 @@ class _Int8Conv(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         scaled = inputs * self.gain + self.offset
         rounded = torch.fake_quantize_per_tensor_affine(scaled, 1.0, 0, 0, _ACTIVATION_LEVELS)
-        weight = _Dequantise.apply(self.levels, self.step)  # type: ignore[no-untyped-call]
+        weight = _Dequantise.apply(self.levels, self.step)
         return conv2d(rounded, weight, self.bias, self.stride)
 
 

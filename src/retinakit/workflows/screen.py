@@ -26,7 +26,7 @@ _OUTPUTS = ("results.csv", "patients.csv", "report.html")
 @dataclass(frozen=True)
 class Screening:
     visits: Sequence[Visit]
-    """Most pressing first. Their results keep no pictures, and only their findings' probabilities."""
+    """Most pressing first. Results keep no pictures, and only their findings' probabilities."""
 
     @property
     def results(self) -> list[Result]:

@@ -32,7 +32,7 @@ def figures(scored: Scored) -> dict[str, JsonValue]:
 
 
 def _figures(scored: Scored) -> JsonValue:
-    """Ungraded photographs count as referred, and as wrong in top-1 if they have no probabilities."""
+    """Ungraded photographs count as referred; those with no probabilities miss in top-1."""
     hits = [_top_1_is_named(*pair) for pair in scored if pair[0].evidence.named.any()]
     known = [pair for pair in scored if pair[0].evidence.referable is not None]
     truth = np.array([example.evidence.referable for example, _ in known], dtype=bool)
