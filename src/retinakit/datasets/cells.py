@@ -22,6 +22,11 @@ _YEAR_FIRST = re.compile(r"\d{4}")
 _DEFAULT_DAYS = (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2))
 
 
+def folded(text: str) -> str:
+    """Equal for labels that differ only in case, letter width, spacing or a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
 def number(text: str) -> float | None:
     """With a decimal point or a decimal comma."""
     plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
@@ -30,7 +35,7 @@ def number(text: str) -> float | None:
 
 def answer(text: str) -> float | None:
     """1 for yes and 0 for no, as words or as numbers."""
-    value = _ANSWERS.get(text.casefold(), number(text))
+    value = _ANSWERS.get(folded(text), number(text))
     return value if value in (0, 1) else None
 
 
@@ -79,7 +84,7 @@ def _date(text: str, day_first: bool) -> datetime.date | None:
     swapped = day_first and not _YEAR_FIRST.match(text)
     try:
         day, again = (
-            parser.parse(text, default, dayfirst=swapped, ignoretz=True).date()
+            parser.parse(text, default=default, dayfirst=swapped, ignoretz=True).date()
             for default in _DEFAULT_DAYS
         )
     except (ValueError, OverflowError):

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from retinakit.datasets.cells import number
 from retinakit.datasets.faults import Faults, rows_named
 from retinakit.datasets.groups import linked_groups
-from retinakit.datasets.listing import Listing, read_listing
+from retinakit.datasets.listing import Listing, label_columns, read_listing
 from retinakit.datasets.targets import Target, Task, read_target
 from retinakit.errors import RetinakitError
 
@@ -55,7 +57,7 @@ def read_dataset(
     """
     if task is not None and (task := task.lower().replace("-", "")) not in tuple(Task):
         raise RetinakitError(f"The task {task!r} is not one of {', '.join(Task)}.")
-    columns = list(dict.fromkeys([labels] if isinstance(labels, str) else labels)) or ["label"]
+    columns = label_columns(labels) or ["label"]
     listing, faults = read_listing(Path(path), columns)
     _check_repeats(listing, faults)
     target, truth = read_target(listing.table[columns], Task(task) if task else None, faults)
@@ -68,6 +70,9 @@ def read_dataset(
     if len(unlabelled := listing.table["image"][~labelled]):
         where = unlabelled.iloc[0] if listing.source.is_dir() else rows_named(unlabelled.index, 10)
         notes.append(f"Left out {len(unlabelled)} without a label ({where}).")
+    for first, second in pairwise(target.classes):
+        if number(first) is not None and number(first) == number(second):
+            notes.append(f"{first!r} and {second!r} are kept as two classes.")
     if target.task is Task.MULTILABEL:
         truth = truth.astype(np.float32)
     elif target.task is not Task.REGRESSION:

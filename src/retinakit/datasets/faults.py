@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable
 from pathlib import Path
 
+import pandas as pd
+
 from retinakit.errors import RetinakitError
 
 _SHOWN = 50
@@ -15,6 +17,10 @@ class Faults:
 
     def add(self, row: Hashable, fault: str) -> None:
         self._found.append((int(str(row)), fault))
+
+    def add_all(self, rows: pd.Series, fault: str) -> None:
+        """The same fault for every row that is true."""
+        self._found += [(row, fault) for row in rows.index[rows]]
 
     def raise_any(self) -> None:
         lines = [f"row {row}: {fault}." for row, fault in sorted(self._found)]

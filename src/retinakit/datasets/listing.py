@@ -1,6 +1,7 @@
 """A table or class folders as one checked list of image files."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,9 @@ from retinakit.datasets.faults import Faults
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.inputs import images_in
 from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
-from retinakit.datasets.tables import image_path, read_table
+from retinakit.datasets.tables import STANDARD_COLUMNS, image_path, read_table
 from retinakit.errors import RetinakitError
+from retinakit.imaging.oct import dicom_patient
 
 SPLITS = ("train", "val", "test")
 GROUPING_COLUMNS = ("patient", "group")
@@ -24,6 +26,8 @@ _SPLIT_SPELLINGS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# Folders that name no class, as in "Augmented Dataset/Glaucoma" or "train/images".
+_WRAPPER = re.compile(r"(.*[ _-])?data ?set|data|images", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,18 @@ class Listing:
     """Text as typed, indexed by spreadsheet row. `split`, if present, holds one of `SPLITS`."""
     paths: tuple[Path, ...]
     groups: NDArray[np.int64]
-    """Equal for rows linked by `patient`, `group` or one file."""
+    """Equal for rows linked by `patient` (or else DICOM's), `group` or one file."""
 
 
-def read_listing(path: Path, columns: Sequence[str] = ()) -> tuple[Listing, Faults]:
+def label_columns(labels: str | Sequence[str]) -> list[str]:
+    """Each name once; a standard column keeps its standard spelling."""
+    names = {name.casefold(): name for name in ([labels] if isinstance(labels, str) else labels)}
+    return [key if key in STANDARD_COLUMNS else name for key, name in names.items()]
+
+
+def read_listing(
+    path: Path, columns: Sequence[str] = (), *, files_required: bool = True
+) -> tuple[Listing, Faults]:
     """The faults are returned unraised, so that the caller can add those of its own `columns`."""
     if not path.exists():
         raise RetinakitError(f"{path} does not exist.")
@@ -51,13 +63,20 @@ def read_listing(path: Path, columns: Sequence[str] = ()) -> tuple[Listing, Faul
     else:
         table = read_table(path, required=("image", *columns), optional=("slice",))
         paths = tuple(image_path(path, cell) for cell in table["image"])
-        _check_rows(table, paths, faults)
+        faults.add_all(table["image"] == "", "the image cell is empty")
+        for (row, cell), file in zip(table["image"].items(), paths, strict=True):
+            if cell and files_required and not os.path.isfile(file):
+                faults.add(row, f"the image {cell!r} does not exist")
     if table.empty:
         raise RetinakitError(f"{path} holds no images.")
-    if "split" in table:
-        table = _with_standard_splits(table, faults)
-    ids = [table[name].str.casefold() for name in GROUPING_COLUMNS if name in table]
-    files = [str(file.resolve()) for file in paths]
+    if "split" in table and (table["split"] != "").any():
+        table = table.assign(split=standard_splits(table["split"], faults))
+    else:
+        table = table.drop(columns="split", errors="ignore")
+    ids = [list(table[name].str.casefold()) for name in GROUPING_COLUMNS if name in table]
+    if "patient" not in table:
+        ids.append(_tagged_patients(paths))
+    files = [os.path.realpath(file) for file in paths]
     return Listing(path, table, paths, linked_groups(len(table), [*ids, files])), faults
 
 
@@ -71,9 +90,10 @@ def _folder_table(folder: Path) -> pd.DataFrame:
     rows = []
     for file in images_in(folder):
         relative = file.relative_to(folder)
-        folders = list(relative.parts[:-1])
-        split = folders.pop(0) if folders and folders[0].casefold() in _SPLIT_SPELLINGS else ""
-        rows.append((relative.as_posix(), folders[0] if folders else "", split))
+        folders = [name for name in relative.parts[:-1] if not _WRAPPER.fullmatch(name)]
+        split = next((name for name in folders if name.casefold() in _SPLIT_SPELLINGS), "")
+        label = next((name for name in folders if name != split), "")
+        rows.append((relative.as_posix(), label, split))
     table = pd.DataFrame(rows, range(1, len(rows) + 1), ["image", "label", "split"], dtype=str)
     if (table["split"] != "").any() and len(stray := table["image"][table["split"] == ""]):
         raise RetinakitError(
@@ -82,18 +102,14 @@ def _folder_table(folder: Path) -> pd.DataFrame:
     return table.drop(columns=[name for name in ("label", "split") if (table[name] == "").all()])
 
 
-def _check_rows(table: pd.DataFrame, paths: Sequence[Path], faults: Faults) -> None:
-    for (row, cell), file in zip(table["image"].items(), paths, strict=True):
-        if not cell:
-            faults.add(row, "the image cell is empty")
-        elif not os.path.isfile(file):
-            faults.add(row, f"the image {cell!r} does not exist")
-
-
-def _with_standard_splits(table: pd.DataFrame, faults: Faults) -> pd.DataFrame:
-    if (table["split"] == "").all():
-        return table.drop(columns="split")
-    splits = table["split"].str.casefold().map(_SPLIT_SPELLINGS)
-    for row, text in table["split"][splits.isna()].items():
+def standard_splits(cells: pd.Series, faults: Faults) -> pd.Series:
+    splits = cells.str.casefold().map(_SPLIT_SPELLINGS)
+    for row, text in cells[splits.isna()].items():
         faults.add(row, f"split {text!r} is not train, val or test")
-    return table.assign(split=splits)
+    return splits
+
+
+def _tagged_patients(paths: Sequence[Path]) -> list[str]:
+    patients = [dicom_patient(file) for file in paths]
+    # An anonymiser may give every file the same id.
+    return patients if len(set(patients) - {""}) > 1 else [""] * len(paths)

@@ -63,8 +63,7 @@ def by_date(
     faults = Faults(dataset.source)
     dates = read_dates(dataset.table[name], faults)
     faults.raise_any()
-    for row in dates.index[dates.isna()]:
-        faults.add(row, f"{name} is missing")
+    faults.add_all(dates.isna(), f"{name} is missing")
     faults.raise_any()
     last = dates.groupby(dataset.groups).transform("max")
     position = (last.rank().to_numpy() - 0.5) / len(last)

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.conditions import CONDITIONS
-from retinakit.datasets.cells import UNKNOWN, answer, number, read_numbers
+from retinakit.datasets.cells import UNKNOWN, answer, folded, number, read_numbers
 from retinakit.datasets.faults import Faults
 from retinakit.errors import RetinakitError
 
@@ -33,7 +33,7 @@ _HEALTHY = re.compile(
 )
 _SEVERITY = (
     *("none", "no", "normal", "healthy", "low", "early", "mild", "medium", "intermediate"),
-    *("moderate", "high", "severe", "late", "advanced", "proliferative"),
+    *("moderate", "high", "severe", "late", "advanced", "npdr", "pdr", "proliferative"),
 )
 
 
@@ -78,16 +78,16 @@ def read_target(
 
 
 def _tidied(cells: pd.Series) -> pd.Series:
-    """One spelling for labels that differ only in case; among numbers, NA is no label."""
+    """One spelling for labels that differ only in form; among numbers, NA is no label."""
     unknown = cells.str.casefold().isin(UNKNOWN)
     if all(number(text) is not None or answer(text) is not None for text in set(cells[~unknown])):
         cells = cells.mask(unknown, "")
     spelling = _commonest_spellings(list(cells))
-    return cells.map(lambda text: spelling[text.casefold()])
+    return cells.map(lambda text: spelling[folded(text)])
 
 
 def _commonest_spellings(texts: Collection[str]) -> dict[str, str]:
-    return {text.casefold(): text for text, _ in reversed(Counter(texts).most_common())}
+    return {folded(text): text for text, _ in reversed(Counter(texts).most_common())}
 
 
 def _inferred_task(cells: pd.Series, from_folders: bool) -> Task:
@@ -167,9 +167,9 @@ def _listed_findings(cells: pd.Series) -> tuple[list[str], NDArray[np.float64]]:
     ]
     spelling = _commonest_spellings([name for names in listed for name in names])
     classes = sorted(spelling.values(), key=_natural_order)
-    places = {name.casefold(): place for place, name in enumerate(classes)}
+    places = {folded(name): place for place, name in enumerate(classes)}
     truth = np.zeros((len(cells), len(classes)))
     for row, names in zip(truth, listed, strict=True):
-        row[[places[name.casefold()] for name in names]] = 1
+        row[[places[folded(name)] for name in names]] = 1
         row += 0 if names else np.nan
     return classes, truth

@@ -1,6 +1,5 @@
 """Find the pictures that are copies of one another."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
 from scipy.cluster.hierarchy import DisjointSet
 
 from retinakit.errors import RetinakitError, UnreadableImageError
@@ -17,7 +15,6 @@ from retinakit.imaging.fingerprint import SIDE, Fingerprint, fingerprint, framed
 from retinakit.imaging.neighbours import NeighbourIndex
 from retinakit.imaging.oct import picture_of
 from retinakit.imaging.phash import BITS, near_hashes, phash
-from retinakit.imaging.pixels import RGB
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
 
@@ -55,7 +52,7 @@ def copy_groups(paths: Sequence[Path], *, method: Method = "pattern") -> NDArray
 def find_copies(paths: Sequence[Path], *, method: Method = "pattern") -> Copies:
     unreadable: dict[int, str] = {}
     if method == "pattern":
-        pairs = matching_pairs(_described(paths, _fingerprint_of, unreadable))
+        pairs = matching_pairs(_described(paths, fingerprint_of, unreadable))
     elif method == "phash":
         hashes = _described(
             paths, lambda source: phash(decode(source, min_side=256).rgb), unreadable
@@ -140,5 +137,5 @@ def _described(
     return descriptions
 
 
-def _fingerprint_of(source: ImageSource) -> Fingerprint:
+def fingerprint_of(source: ImageSource) -> Fingerprint:
     return fingerprint(framed(decode(source, min_side=2 * SIDE).rgb))

@@ -1,7 +1,7 @@
 """B-scans from OCT volumes: multi-frame DICOM, and Heidelberg's files through eyepy."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -47,14 +47,25 @@ def slice_count(path: Path) -> int | None:
     with _unreadable_on_failure():
         if path.suffix.lower() in _HEIDELBERG:
             return len(_heidelberg(path, path.stat().st_mtime_ns))
-        with path.open("rb") as stream:
-            if not is_dicom(stream.read(132)):
-                return None
-        import pydicom  # slow to import
-
-        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["NumberOfFrames"])
-        frames = int(header.get("NumberOfFrames") or 1)
+        frames = int(_dicom_tag(path, "NumberOfFrames") or 1)
         return frames if frames > 1 else None
+
+
+def dicom_patient(path: Path) -> str:
+    """The patient's id in a DICOM volume or photograph; empty for any other file."""
+    with suppress(UnreadableImageError), _unreadable_on_failure():
+        return _dicom_tag(path, "PatientID")
+    return ""
+
+
+def _dicom_tag(path: Path, keyword: str) -> str:
+    with path.open("rb") as stream:
+        if not is_dicom(stream.read(132)):
+            return ""
+    from pydicom import dcmread  # slow to import
+
+    header = dcmread(path, stop_before_pixels=True, specific_tags=[keyword])
+    return str(header.get(keyword) or "").strip()
 
 
 def _dicom_slice(path: Path, number: int) -> RGB:

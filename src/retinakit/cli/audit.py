@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import retinakit
+from retinakit.cli.options import Out, Overwrite
+
+_PROBLEMS_SHOWN = 20
+
+
+def audit(
+    data: Annotated[Path, typer.Argument(help="A table, class folders or a folder of images.")],
+    out: Out,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(help="A label column to compare; repeat for more.", metavar="COL"),
+    ] = None,
+    method: Annotated[
+        Literal["pattern", "phash"],
+        typer.Option(help="Match vessel patterns, or perceptual hashes within 8 bits."),
+    ] = "pattern",
+    overwrite: Overwrite = False,
+) -> None:
+    """Find copies, conflicting labels and leaks across splits."""
+    summary = retinakit.audit(data, out=out, labels=label or (), method=method, overwrite=overwrite)
+    for image, problem in summary.problems[:_PROBLEMS_SHOWN]:
+        typer.echo(f"{image}: {problem}", err=True)
+    typer.echo(f"{summary}\nWritten to {out}.")
+    raise typer.Exit(1 if summary.problems else 0)

@@ -1,0 +1,119 @@
+import datetime
+
+import openpyxl
+import pytest
+
+from retinakit.datasets.spreadsheet import write_table
+from retinakit.datasets.tables import image_path, read_table
+from retinakit.errors import RetinakitError
+
+CLEAN = "image,label,patient\na.jpg,1.0,007\nb.jpg,Rétinite pigmentaire,NA\n"
+ROWS = [["a.jpg", "1.0", "007"], ["b.jpg", "Rétinite pigmentaire", "NA"]]
+SAVED = {
+    "clean": CLEAN.encode(),
+    "semicolons": CLEAN.replace(",", ";").encode(),
+    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old Mac line ends": CLEAN.replace("\n", "\r").encode(),
+    "accents stored apart": CLEAN.replace("é", "e\u0301").encode(),
+    "title": f"Clinic; 2024, spring\n\n{CLEAN}".encode(),
+    "group names above the header": f"Image,Grading,\n{CLEAN}".encode(),
+    "separator line": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
+    "capitals and spaces": CLEAN.replace("image,label", " Image ,LABEL").encode(),
+    "trailing separator": CLEAN.replace("\n", ",\n").encode(),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "labels.csv").write_bytes(content)
+        return tmp_path / "labels.csv"
+
+    return save
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_people_save_it_reads_as_the_clean_one(saved, form):
+    table = read_table(saved(SAVED[form]))
+    assert list(table) == ["image", "label", "patient"]
+    assert table.to_numpy().tolist() == ROWS
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("青光眼", "gbk"), ("глаукома", "cp1251")])
+def test_chinese_and_cyrillic_windows_files(saved, label, encoding):
+    text = "image,label\n" + "".join(f"{n}.jpg,{label}\n" for n in range(5))
+    assert set(read_table(saved(text.encode(encoding)))["label"]) == {label}
+
+
+def test_rows_are_numbered_as_in_a_spreadsheet(saved):
+    assert list(read_table(saved(b"Title\n\nimage\na.jpg\n\nb.jpg\n")).index) == [4, 6]
+
+
+def test_a_workbook_with_a_title_on_a_later_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in (["Grades"], [], [None, "Image", "Label", "patient", "date"]):
+        sheet.append(row)
+    sheet.append([None, "a.jpg", 2, "007", datetime.datetime(2024, 1, 31)])
+    book.save(tmp_path / "labels.XLSX")
+    assert read_table(tmp_path / "labels.XLSX").to_dict("index") == {
+        4: {"image": "a.jpg", "label": "2", "patient": "007", "date": "2024-01-31"}
+    }
+
+
+def test_a_merged_cell_belongs_to_all_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["patient", "image"], ["p1", "left.jpg"], [None, "right.jpg"], [None, "x.jpg"]):
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "labels.xlsx")
+    assert list(read_table(tmp_path / "labels.xlsx")["patient"]) == ["p1", "p1", ""]
+
+
+def test_what_was_guarded_against_formulas_reads_back_as_typed(tmp_path):
+    names = ["=1+1", "'=1", "-3.5", "@home"]
+    write_table(tmp_path / "t.csv", ["image"], ({"image": name} for name in names))
+    assert list(read_table(tmp_path / "t.csv")["image"]) == names
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no column named 'image'"),
+        (b"file,label\na,b\n", "no column named 'image'"),
+        (b"image,label,Label\na,b,c\n", "two columns named 'label'"),
+        (b"image,age\na.jpg,61,5\n", "row 2 has more cells"),
+        (b'image,note\na.jpg,ok\nb.jpg,"open\nc.jpg,lost\n', "row 3: check its quotes"),
+    ],
+)
+def test_faults_are_named(saved, content, message):
+    with pytest.raises(RetinakitError, match=message):
+        read_table(saved(content))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "images/Left eye.jpg",
+        "images\\Left eye.jpg",
+        ".\\IMAGES\\left eye.JPG",
+        "C:\\Users\\ana\\study\\images\\Left eye.jpg",
+        "Left eye.jpg",
+        "Left eye",
+    ],
+)
+def test_paths_written_on_another_computer(tmp_path, cell):
+    (tmp_path / "images").mkdir()
+    (tmp_path / "images" / "Left eye.jpg").touch()
+    assert image_path(tmp_path / "t.csv", cell).samefile(tmp_path / "images" / "Left eye.jpg")
+
+
+@pytest.mark.parametrize("cell", ["a", "D:\\other clinic\\a.jpg", "b.jpg", "x" * 300, "a\0"])
+def test_a_doubtful_path_is_never_matched_to_another_file(tmp_path, cell):
+    for name in ("a.jpg", "a.png"):
+        (tmp_path / name).touch()
+    assert image_path(tmp_path / "t.csv", cell) == tmp_path / cell.replace("\\", "/")

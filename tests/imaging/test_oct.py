@@ -1,0 +1,106 @@
+import datetime
+import sys
+
+import numpy as np
+import pytest
+from pydicom import Dataset
+from pydicom.uid import OphthalmicTomographyImageStorage, RLELossless
+
+from retinakit.datasets.dataset import read_dataset
+from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.oct import picture_of, slice_numbers
+
+# Each slice is darker than the next, so scaling one by its own peak would show.
+VOLUME = (np.arange(5)[:, None, None] * 40 + np.arange(48).reshape(6, 8) + 30).astype(np.uint8)
+
+
+def write_dicom(path, samples=VOLUME, bits=8, patient="p1", compressed=False):
+    dataset = Dataset()
+    dataset.SOPClassUID, dataset.PatientID = OphthalmicTomographyImageStorage, patient
+    dataset.set_pixel_data(samples, "MONOCHROME2", bits)
+    if compressed:
+        dataset.compress(RLELossless)
+    path.parent.mkdir(exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+@pytest.mark.parametrize(("bits", "compressed"), [(8, False), (8, True), (12, False), (16, False)])
+def test_slices_of_a_dicom_volume_share_one_scale(tmp_path, bits, compressed):
+    samples = VOLUME if bits == 8 else VOLUME.astype(np.uint16) << (bits - 8)
+    path = write_dicom(tmp_path / "volume", samples, bits, compressed=compressed)
+    assert slice_numbers(path) == [2]
+    slices = [picture_of(path, number)[..., 0] for number in slice_numbers(path, "all")]
+    np.testing.assert_array_equal(slices, VOLUME)
+    np.testing.assert_array_equal(picture_of(path)[..., 1], VOLUME[2])
+
+
+def test_a_single_picture_is_left_to_the_decoder(tmp_path, example_photo):
+    for path in (example_photo, write_dicom(tmp_path / "scan.dcm", VOLUME[0])):
+        assert slice_numbers(path, "all") == [None]
+        assert picture_of(path) == path
+
+
+def test_a_missing_slice_or_a_damaged_volume_is_unreadable(tmp_path):
+    path = write_dicom(tmp_path / "volume.dcm")
+    with pytest.raises(UnreadableImageError, match="no slice 5"):
+        picture_of(path, 5)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(UnreadableImageError):
+        picture_of(path)
+
+
+@pytest.mark.parametrize(("patients", "groups"), [("aab", [0, 0, 1]), ("xxx", [0, 1, 2])])
+def test_patients_in_dicom_tags_are_groups_unless_all_are_alike(tmp_path, patients, groups):
+    for number, patient in enumerate(patients):
+        write_dicom(tmp_path / f"class {number}" / "scan.dcm", patient=patient)
+    assert read_dataset(tmp_path).groups.tolist() == groups
+
+
+def test_a_heidelberg_vol_file(tmp_path):
+    vol_format = pytest.importorskip("eyepy.io.he.vol_reader").vol_format
+    from eyepy.core.utils import to_vol_intensity
+
+    day = datetime.datetime(2024, 1, 31)
+    bscans = [
+        {"bscan_hdr_size": 256 + 17 * 4 * 8, "num_seg": 17, "quality": 20, "shift": 0}
+        | {"start_x": 0, "end_x": 1, "start_y": 1 - place / 5, "end_y": 1 - place / 5}
+        | {"iv_transformation": [0] * 6, "layer_segmentations": np.zeros((17, 8), np.float32)}
+        | {"data": to_vol_intensity(samples)}
+        for place, samples in enumerate(VOLUME)
+    ]
+    header = {
+        "size_x": 8,
+        "size_y": 6,
+        "n_bscans": 5,
+        "size_x_slo": 4,
+        "size_y_slo": 4,
+        **dict.fromkeys(("scale_x", "scale_y", "distance", "scale_x_slo", "scale_y_slo"), 0.1),
+        **dict.fromkeys(("grid_type", "grid_offset", "grid_type1", "grid_offset1"), 0),
+        **dict.fromkeys(("id", "reference_id", "prog_id"), "1"),
+        "dob": day,
+        "visit_date": day,
+        "scan_position": "OD",
+        "scan_pattern": 3,
+        "localizer": np.zeros((4, 4), np.uint8),
+        "bscan_hdr_size": 256 + 17 * 4 * 8,
+    }
+    path = tmp_path / "scan.VOL"
+    path.write_bytes(vol_format.build({**header, "bscans": bscans}))
+    assert slice_numbers(path, "all") == [0, 1, 2, 3, 4]
+    np.testing.assert_allclose(picture_of(path)[..., 0], VOLUME[2], atol=1)
+
+
+@pytest.mark.parametrize("name", ["scan.vol", "scan.e2e"])
+def test_a_damaged_heidelberg_file_is_unreadable(tmp_path, name):
+    pytest.importorskip("eyepy")
+    (tmp_path / name).write_bytes(b"not a scan")
+    with pytest.raises(UnreadableImageError):
+        picture_of(tmp_path / name)
+
+
+def test_without_eyepy_the_error_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "eyepy.io", None)
+    (tmp_path / "scan.e2e").touch()
+    with pytest.raises(RetinakitError, match=r"retinakit\[oct\]"):
+        picture_of(tmp_path / "scan.e2e")
