@@ -1,4 +1,3 @@
-import datetime
 import sys
 
 import numpy as np
@@ -57,11 +56,13 @@ def test_patients_in_dicom_tags_are_groups_unless_all_are_alike(tmp_path, patien
     assert read_dataset(tmp_path).groups.tolist() == groups
 
 
-def test_a_heidelberg_vol_file(tmp_path):
+def test_a_heidelberg_vol_file(tmp_path, monkeypatch):
     vol_format = pytest.importorskip("eyepy.io.he.vol_reader").vol_format
     from eyepy.core.utils import to_vol_intensity
+    from eyepy.io.utils import IntDate
 
-    day = datetime.datetime(2024, 1, 31)
+    monkeypatch.setattr(IntDate, "_encode", lambda *_: 0)  # eyepy cannot write this field
+    day = "2024-01-31"
     bscans = [
         {"bscan_hdr_size": 256 + 17 * 4 * 8, "num_seg": 17, "quality": 20, "shift": 0}
         | {"start_x": 0, "end_x": 1, "start_y": 1 - place / 5, "end_y": 1 - place / 5}
@@ -79,6 +80,7 @@ def test_a_heidelberg_vol_file(tmp_path):
         **dict.fromkeys(("grid_type", "grid_offset", "grid_type1", "grid_offset1"), 0),
         **dict.fromkeys(("id", "reference_id", "prog_id"), "1"),
         "dob": day,
+        "exam_time": day,
         "visit_date": day,
         "scan_position": "OD",
         "scan_pattern": 3,

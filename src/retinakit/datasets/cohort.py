@@ -76,7 +76,7 @@ class Cohort:
         if study_end is None:
             followed = followed.fillna(self._by_patient(self._last_seen))
         else:
-            followed = followed.fillna(study_end).clip(upper=study_end)
+            followed = followed.where(followed < study_end, study_end)
         self.scans = self.scans.assign(label=(onset <= deadline).astype(int), event_date=onset)
         self._exclude("Diagnosed on or before the scan", onset <= self.scans["date"])
         short = (self.scans["label"] == 0) & (followed < deadline)

@@ -59,7 +59,7 @@ def read_dataset(
         raise RetinakitError(f"The task {task!r} is not one of {', '.join(Task)}.")
     columns = label_columns(labels) or ["label"]
     listing, faults = read_listing(Path(path), columns)
-    _check_repeats(listing, faults)
+    _check_keys(listing, faults)
     target, truth = read_target(listing.table[columns], Task(task) if task else None, faults)
     faults.raise_any()
 
@@ -80,7 +80,7 @@ def read_dataset(
     return Dataset(**vars(listing), target=target, truth=truth, notes=tuple(notes)).take(labelled)
 
 
-def _check_repeats(listing: Listing, faults: Faults) -> None:
+def _check_keys(listing: Listing, faults: Faults) -> None:
     table = listing.table
     first_rows: dict[tuple[Path, str], int] = {}
     slices = table["slice"] if "slice" in table else [""] * len(table)
@@ -89,3 +89,5 @@ def _check_repeats(listing: Listing, faults: Faults) -> None:
     ):
         if cell and (first := first_rows.setdefault((file, part), row)) != row:
             faults.add(row, f"the image {cell!r} is already in row {first}")
+        if part and not part.isdecimal():
+            faults.add(row, f"slice {part!r} is not a whole number")

@@ -57,7 +57,7 @@ def read_listing(
     faults = Faults(path)
     if path.is_dir():
         table = _folder_table(path)
-        if missing := [name for name in columns if name not in table]:
+        if len(table) and (missing := [name for name in columns if name not in table]):
             raise RetinakitError(f"{path} has no {missing[0]!r}: give a table, or class folders.")
         paths = tuple(path / cell for cell in table["image"])
     else:

@@ -135,13 +135,13 @@ def _ordered_classes(cells: pd.Series, task: Task, faults: Faults) -> list[str]:
         return sorted(names, key=lambda name: _SEVERITY.index(name.casefold()))
     # RETFound's folders keep their order by an initial: anodr, bmilddr, cmoderatedr.
     lettered = all(name[0].casefold() == chr(ord("a") + i) for i, name in enumerate(names))
-    if not lettered and not all(re.search(r"\d", name) for name in names):
-        if all(number(name) is None for name in names):
-            raise RetinakitError(
-                f"{faults.source}: the order of the grades {', '.join(names[:8])} is not clear. "
-                "Start each with its number, as in '0 none'."
-            )
+    if any(number(name) is not None for name in names):
         read_numbers(cells, faults, " (leave it empty, or add --task multiclass)")
+    elif not lettered and not all(re.search(r"\d", name) for name in names):
+        raise RetinakitError(
+            f"{faults.source}: the order of the grades {', '.join(names[:8])} is not clear. "
+            "Start each with its number, as in '0 none'."
+        )
     return names
 
 
@@ -156,7 +156,7 @@ def _answers(cells: pd.Series, faults: Faults) -> NDArray[np.float64]:
     values = cells.map({text: answer(text) for text in set(cells)}).astype(float)
     for row, text in cells[values.isna() & ~cells.str.casefold().isin(UNKNOWN)].items():
         faults.add(row, f"{cells.name} {text!r} is not 1, 0, or empty for unknown")
-    return values.to_numpy()
+    return np.asarray(values, np.float64)
 
 
 def _listed_findings(cells: pd.Series) -> tuple[list[str], NDArray[np.float64]]:

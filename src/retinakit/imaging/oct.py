@@ -70,7 +70,7 @@ def _dicom_tag(path: Path, keyword: str) -> str:
 
 def _dicom_slice(path: Path, number: int) -> RGB:
     from pydicom import dcmread
-    from pydicom.pixels import pixel_array
+    from pydicom.pixels.utils import pixel_array
 
     header = dcmread(path, stop_before_pixels=True)
     check_size(header.Columns, header.Rows)

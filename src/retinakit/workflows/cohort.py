@@ -92,7 +92,7 @@ def cohort(
     if "modality" in table:
         tables |= {f"cohort_{kind}.csv": rows for kind, rows in table.groupby("modality")}
     for name, rows in tables.items():
-        write_table(out / name, list(rows), (dict(row) for _, row in rows.iterrows()))
+        write_table(out / name, list(rows.columns), (dict(row) for _, row in rows.iterrows()))
     write_table(out / "exclusions.csv", [f.name for f in fields(Step)], map(asdict, chosen.steps))
     return CohortSummary(table, chosen.steps, notes)
 
