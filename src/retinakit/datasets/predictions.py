@@ -46,7 +46,7 @@ class Predictions:
     scored: bool = True
     """False when only decisions are known, as for a human reader."""
     sets: Flags | None = None
-    """(R, N, K) conformal sets."""
+    """(R, N, K) conformal sets. A screener's `referable` has a second column, for its opposite."""
     readers: Mapping[str, Floats] = field(default_factory=dict)
     """Each shaped like `truth`."""
     notes: tuple[str, ...] = ()
@@ -130,5 +130,8 @@ def ids_of(rows: pd.DataFrame, key: str, *within: str) -> pd.Series:
     """Column `key`, told apart by those of `within` that exist. Empty where `key` is."""
     if key not in rows:
         return pd.Series("", rows.index)
-    ids = rows[key].str.cat([rows[name] for name in within if name in rows] or [rows[key]], "\n")
+    ids = rows[key]
+    for name in within:
+        if name in rows:
+            ids = ids + "\n" + rows[name]
     return ids.str.casefold().where(rows[key] != "", "")

@@ -78,4 +78,4 @@ def read_answers(cells: pd.Series, faults: Faults, positive: str | None = None) 
     strange = cells[values.isna() & ~folded.isin(UNKNOWN)]
     for row, text in dict(strange.items()).items():
         faults.add(row, f"{cells.name} {text!r} is not yes, no, 1, 0, or empty for unknown")
-    return values.to_numpy()[:, None]
+    return np.asarray(values, np.float64)[:, None]

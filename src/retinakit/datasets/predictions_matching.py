@@ -50,12 +50,12 @@ def match_rows(
     """For each row of `wanted`, a position in `offered` or -1. No match is ever a guess."""
     ours, theirs = (table["image"].map(plain_path) for table in (wanted, offered))
     matches = _match_images(list(ours.unique()), source, list(theirs.unique()), other)
-    renamed = wanted.assign(image=ours.map(matches).fillna("\0"))
+    renamed = wanted.assign(image=[matches.get(cell, "\0") for cell in ours])
     columns = ["slice"] if "slice" in wanted and "slice" in offered else []
     keys = row_keys(offered, *columns)
     if keys.duplicated().any():
         raise RetinakitError(f"{other} has a row for each slice, and {source} does not.")
-    return pd.Index(keys).get_indexer(pd.Index(row_keys(renamed, *columns)))
+    return np.asarray(pd.Index(keys).get_indexer(pd.Index(row_keys(renamed, *columns))))
 
 
 def difference(one: str, only_one: Sequence[str], other: str, only_other: Sequence[str]) -> str:

@@ -14,13 +14,21 @@ from retinakit.clinical.conditions import (
     HEALTHY_CLASS,
 )
 from retinakit.datasets.faults import Faults
-from retinakit.datasets.predictions import REFERABLE, Floats, Predictions, any_label
+from retinakit.datasets.predictions import (
+    NOT_REFERABLE,
+    REFERABLE,
+    Flags,
+    Floats,
+    Predictions,
+    any_label,
+)
 from retinakit.datasets.predictions_labels import ClassNames, read_answers
 from retinakit.datasets.predictions_sheet import SCORE_PREFIX, Sheet
 from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
 
 _NAMES = ClassNames(CONDITION_IDS)
+_SIDES = ClassNames((REFERABLE, NOT_REFERABLE))
 _IS_REFERABLE = np.array([condition.referable for condition in CONDITIONS])
 _UNGRADABLE = np.array(CONDITION_IDS) == "29.0"
 _DR_GRADES = {"0", "1", "2", "3", "4"}
@@ -47,6 +55,7 @@ def screening_views(
     for row in sheet.table.index[np.isnan(referred[:, 0]) & sheet.graded]:
         sheet.faults.add(row, "a graded photograph's referable is empty")
     chances = sheet.probabilities([f"{SCORE_PREFIX}{REFERABLE}"])
+    sets = _conformal_sets(sheet)
     referral = Predictions(
         **sheet.shared_fields(),
         task=Task.MULTILABEL,
@@ -54,6 +63,7 @@ def screening_views(
         truth=_referable(truth),
         scores=np.where(ungraded, 1, chances)[None],
         called=(ungraded | (referred == 1))[None],
+        sets=sets.get(_SIDES),
         readers={name: _referable(labels) for name, labels in readings.items()},
     )
     columns = [SCORE_PREFIX + name for name in CONDITION_IDS]
@@ -71,6 +81,7 @@ def screening_views(
         truth=truth,
         scores=scores[None],
         called=np.where(ungraded, _UNGRADABLE, findings)[None],
+        sets=sets.get(_NAMES),
         readers={name: labels for name, labels in readings.items() if labels.shape[1] > 1},
     )
     conditions = found
@@ -94,6 +105,14 @@ def _labels(cells: pd.Series, faults: Faults) -> Floats:
     return _NAMES.read(cells, faults)
 
 
+def _conformal_sets(sheet: Sheet) -> dict[ClassNames, Flags]:
+    if "conformal_set" not in sheet.table:
+        return {}
+    cells = sheet.table["conformal_set"]
+    names = _SIDES if cells.str.contains(REFERABLE, case=False).any() else _NAMES
+    return {names: (~sheet.graded[:, None] | (names.read(cells, sheet.faults) == 1))[None]}
+
+
 def _referable(labels: Floats) -> Floats:
     return labels if labels.shape[1] == 1 else any_label(labels[:, _IS_REFERABLE])
 
@@ -106,5 +125,6 @@ def _bigclasses(found: Predictions) -> Predictions:
         truth=np.hstack([any_label(found.truth[:, members]) for members in _MEMBERS]),
         scores=np.stack([found.scores[..., m].sum(axis=-1) for m in _MEMBERS], -1).clip(max=1),
         called=np.stack([found.called[..., m].any(axis=-1) for m in _MEMBERS], -1),
+        sets=None,
         readers={},
     )

@@ -58,7 +58,7 @@ class Sheet:
         values = np.column_stack([_numbers(self.table[name]) for name in columns])
         bad = ~((values >= 0) & (values <= 1 + _ROUNDING))
         bad &= self.graded[:, None] | ~np.isnan(values)
-        for position in np.flatnonzero(bad.any(axis=1)):
+        for position in np.flatnonzero(bad.any(axis=1)).tolist():
             name = columns[bad[position].argmax()]
             text = self.table[name].iloc[position]
             fault = f"{name} {text!r} is not a probability from 0 to 1"

@@ -48,7 +48,7 @@ def read_predictions(
         views = screening_views(sheet, label, readers)
     else:
         views = {"classes": _predictions(sheet, label or "label", readers)}
-    unlabelled = np.isnan(next(iter(views.values())).truth).all(axis=1)
+    unlabelled = np.asarray(np.isnan(next(iter(views.values())).truth).all(axis=1))
     if unlabelled.all():
         raise RetinakitError(f"{truth or path} has no label for any predicted image.")
     if unlabelled.any():

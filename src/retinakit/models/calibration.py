@@ -1,8 +1,10 @@
 """What was fitted to a model's predictions after training, and how it is applied."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,10 @@ from pydantic import Field, PositiveFloat
 from retinakit.settings import Settings
 
 _EVEN_ODDS = 0.5
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 class Conformal(Settings):
@@ -49,7 +55,23 @@ class Calibration(Settings):
     """For a single-label model: those whose summed probability meets the `referable` threshold."""
     conformal: Conformal | None = None
     fitted_on: list[str] = Field(default_factory=list)
-    """Digests of the photographs that fitted all this, so that they are refused as its test."""
+    """Digests, as "name:content", of the photographs that fitted all this."""
+
+    def was_fitted_on(self, file: Path) -> bool:
+        """The `fitted` column of a calibrated model's tables, by which `evaluate` refuses a row."""
+        if not self.fitted_on or not file.is_file():
+            return False
+        content = f":{digest(file.read_bytes())}"
+        return any(entry.endswith(content) for entry in self.fitted_on)
+
+    def screening_set(
+        self, p_referable: float, conditions: Mapping[str, float]
+    ) -> tuple[str, ...] | None:
+        """A screener's conformal set: of conditions, or of `referable` and `not referable`."""
+        if self.conformal is None:
+            return None
+        chances = {"referable": p_referable, "not referable": 1 - p_referable, **conditions}
+        return tuple(name for name, low in self.conformal.floors.items() if chances[name] >= low)
 
     def apply(
         self, logits: NDArray[np.floating], classes: Sequence[str], *, multilabel: bool

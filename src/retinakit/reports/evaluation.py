@@ -86,7 +86,8 @@ def closing_sections(evaluation: Evaluation, more: Sequence[str] = ()) -> list[S
             "A class's AUROC has DeLong's interval, untransformed." * table.independent,
             "A share of 0 or 1 has Clopper and Pearson's. AUROC is one class against the rest, "
             "and AUPR is step-wise average precision. Averages are over the classes in which a "
-            "figure is defined. ECE has 15 equal bins, and its interval is centred on it.",
+            "figure is defined. ECE has 15 equal bins. Its interval, and those of averaged F1, "
+            "precision and AUPR, are moved and widened by the bias that the draws show.",
         ]
     if table.task is Task.MULTICLASS:
         methods.append(
@@ -131,7 +132,7 @@ def _referral(referral: Referral, evaluation: Evaluation) -> Section:
         figures = curve_figures({"Model": summary}, points, "referral_")
     if summary.table.scored:
         figures.append(decision_figure(summary))
-    named = ", ".join(referral.positive[:8]) + ", ..." * (len(referral.positive) > 8)
+    named = ", ".join(referral.positive[:8]) + " and more" * (len(referral.positive) > 8)
     return Section("Referral", f"Counted as positive: {named}.", tables, figures)
 
 

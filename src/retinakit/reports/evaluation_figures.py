@@ -52,7 +52,7 @@ def curve_figures(
     binned = {name: reliability(table)[:2] for name, table in tables.items()}
     svg = plots.lines(binned, ("Probability", "Share that came true"), diagonal=True, dotted=True)
     of = "the likeliest class" if first.task is Task.MULTICLASS else "all probabilities"
-    caption = f"Reliability of {of}, in 15 bins. Below the diagonal is overconfident."
+    caption = f"Reliability of {of}, in 15 bins. Under the diagonal, they are too high."
     return [*figures, Figure(f"{prefix}reliability", caption, svg)]
 
 

@@ -93,7 +93,8 @@ def class_tables(summary: Summary, prefix: str = "", *, folded: bool = False) ->
         table("counts", "Counts, agreement and calibration of each class", further, True),
     ]
     if summary.table.sets is not None:
-        keys = ("cases", "coverage", "set_size")
+        measured = next(iter(summary.per_class.values()))
+        keys = ("cases", *(key for key in measured if key.endswith(("coverage", "set_size"))))
         tables.append(table("conformal", "Conformal sets of each class's cases", keys, False))
     return tables
 

@@ -43,6 +43,20 @@ def from_draws(value: float, draws: Floats, undefined: str) -> Estimate:
     return Estimate(float(value), float(low), float(high), "bootstrap")
 
 
+def allowing_for_bias(value: float, draws: Floats, undefined: str) -> Estimate:
+    """For a figure from 0 to 1 that small samples bias, as they do ECE or macro F1.
+
+    The draws are biased again about the value, so that their percentiles miss the truth by twice
+    as much. This spans the interval centred on the value and the one with both biases taken off.
+    """
+    plain = from_draws(value, draws, undefined)
+    if plain.low is None or plain.high is None:
+        return plain
+    bias = float(np.nanmean(draws) - value)
+    low, high = plain.low - max(bias, 2 * bias), plain.high - min(bias, 2 * bias)
+    return Estimate(plain.value, max(low, 0), min(high, 1), "bootstrap, allowing for bias")
+
+
 def all_or_none(share: float, units: int) -> Estimate:
     """Clopper and Pearson's interval for a share of 0 or 1, where every resample is alike."""
     bound = TAIL ** (1 / units)

@@ -174,15 +174,18 @@ def _areas(binned: Floats) -> tuple[Floats, Floats]:
 
 
 def _conformal(truth: Floats, sets: Flags) -> Measure:
-    case, size = truth == 1, sets.sum(axis=1, keepdims=True).astype(float)
+    two_sided = sets.shape[1] > truth.shape[1]
+    case = np.hstack([truth == 1, truth == 0]) if two_sided else truth == 1
+    size = sets.sum(axis=1, keepdims=True).astype(float)
     tally = _summing(case, case & sets)
     sizes = csc_array((case * size).T)
 
     def measure(weights: Floats) -> dict[str, Floats]:
         cases, covered = np.split(tally @ weights, 2)
+        by_class = {"coverage": covered / cases, "set_size": sizes @ weights / cases}
         return {
-            "class_coverage": covered / cases,
-            "class_set_size": sizes @ weights / cases,
+            **{PER_CLASS + name: values for name, values in by_class.items()},
+            **{f"class_control_{name}": v[1:] for name, v in by_class.items() if two_sided},
             "coverage": covered.sum(axis=0) / cases.sum(axis=0),
             "set_size": size[:, 0] @ weights / weights.sum(axis=0),
         }

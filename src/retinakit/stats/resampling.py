@@ -31,7 +31,7 @@ class Bootstrap:
             raise RetinakitError(f"Draws must be from 0 to {MAX_DRAWS}, and the seed 0 or more.")
 
     def __call__(self, measure: Measure, clusters: NDArray[np.int64]) -> dict[str, Floats]:
-        """Each figure on the rows as they are, at place 0 of its last axis, and then in each draw."""
+        """Along each figure's last axis: its value on the rows as they are, then in each draw."""
         # A person's two eyes tend to agree, so resampling images would make intervals too narrow.
         names, unit_of_row = np.unique(clusters, return_inverse=True)
         units = len(names)
@@ -40,14 +40,13 @@ class Bootstrap:
 
         def block(start: int) -> dict[str, Floats]:
             rng = np.random.default_rng([self.seed, start])
-            counts = np.empty((min(size, draws + 1 - start), units))
-            drawn = rng.integers(units, size=counts.shape)
-            drawn += units * np.arange(len(counts))[:, None]
-            counts.flat = np.bincount(drawn.ravel(), minlength=counts.size)
+            drawn = rng.integers(units, size=(min(size, draws + 1 - start), units))
+            drawn += units * np.arange(len(drawn))[:, None]  # one count serves every draw
+            counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
             if start == 0:
                 counts[0] = 1
             with np.errstate(divide="ignore", invalid="ignore"):
-                return measure(np.ascontiguousarray(counts.T[unit_of_row]))
+                return measure(np.ascontiguousarray(counts.T[unit_of_row], float))
 
         threads = min(core_count(), _MAX_THREADS)
         blocks = list(map_in_order(block, range(0, draws + 1, size), threads=threads))

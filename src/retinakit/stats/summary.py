@@ -8,11 +8,19 @@ import numpy as np
 from retinakit.datasets.predictions import Flags, Floats, Predictions
 from retinakit.datasets.targets import Task
 from retinakit.stats.delong import Placements
-from retinakit.stats.estimate import Estimate, across_runs, all_or_none, from_draws
+from retinakit.stats.estimate import (
+    Estimate,
+    across_runs,
+    all_or_none,
+    allowing_for_bias,
+    from_draws,
+)
 from retinakit.stats.measures import COUNTS, PER_CLASS, measure_of
 from retinakit.stats.resampling import Bootstrap
 
 _NEED_SCORES = ("auroc", "aupr", "brier", "ece")
+# Each is biased in a class with few cases, and an average over classes keeps all of that bias.
+_BIASED = ("f1", "precision", "aupr")
 _UNDEFINED = {
     "precision": "never predicted",
     "npv": "always predicted",
@@ -111,6 +119,7 @@ def _class_estimates(
         "sensitivity": case,
         "coverage": case,
         "specificity": control,
+        "control_coverage": control,
         "precision": known & called.any(axis=0),
         "npv": known & ~called.all(axis=0),
         "accuracy": known,
@@ -138,31 +147,42 @@ def _overall_estimate(
     metric = name.removeprefix("weighted_")
     parts = [figures[metric] for figures in per_class.values() if metric in figures]
     place = sole_class(table)
-    if place is not None and parts and (len(parts) == 1 or metric == "auroc"):
+    of_sets = name in ("coverage", "set_size")
+    if place is not None and parts and not of_sets and (len(parts) == 1 or metric == "auroc"):
         return parts[place]
     reason = _UNDEFINED.get(name, "undefined in every class")
     share = name in ("accuracy", "subset_accuracy", "coverage")
     estimate = _estimate(
-        table, name, draws[name], reason, np.ones(len(table), bool) if share else None
+        table,
+        name,
+        draws[name],
+        reason,
+        np.ones(len(table), bool) if share else None,
+        averaged=True,
     )
     defined = sum(part.value is not None for part in parts)
     whole = (
         share or name == "set_size" or (name in ("kappa", "mcc") and table.task is Task.MULTICLASS)
     )
     if estimate.value is not None and defined < len(parts) and not whole:
-        return replace(estimate, reason=f"over the {defined} of {len(parts)} classes that have it")
+        return replace(estimate, reason=f"over {defined} of {len(parts)} classes")
     return estimate
 
 
 def _estimate(
-    table: Predictions, name: str, values: Floats, reason: str, denominator: Flags | None
+    table: Predictions,
+    name: str,
+    values: Floats,
+    reason: str,
+    denominator: Flags | None,
+    *,
+    averaged: bool = False,
 ) -> Estimate:
     value, draws = values[0], values[1:]
     if denominator is not None and value in (0, 1):
         return all_or_none(value, _units(table, denominator))
-    if name == "ece" and np.isfinite(draws).any():
-        # Resampling noise only ever adds to an absolute gap, which would lift the whole interval.
-        draws = (draws - np.nanmean(draws) + value).clip(0, 1)
+    if name == "ece" or (averaged and name.endswith(_BIASED)):
+        return allowing_for_bias(value, draws, reason)
     return from_draws(value, draws, reason)
 
 

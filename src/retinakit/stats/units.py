@@ -40,8 +40,7 @@ def pooled(table: Predictions, unit: Unit) -> Predictions:
         raise RetinakitError(f"{table.source} needs {wanted} to be counted per {unit}.")
     if unit is Unit.IMAGE:
         return table
-    side = ids_of(table.rows, "eye").str.partition("\n")[0]
-    side = side.map(lambda text: str(EYE_SPELLINGS.get(text, text)))
+    side = ids_of(table.rows, "eye").map(lambda text: str(EYE_SPELLINGS.get(text, text)))
     visits = ids_of(table.rows, "patient", *_VISIT)
     alone = "\0" + table.rows["image"]
     eye_of = pd.factorize((visits + "\n" + side).where((visits != "") & (side != ""), alone))[0]
@@ -64,7 +63,7 @@ def _pool(
     counted = (table.graded == graded[unit_of])[:, None]
 
     def reduce(how: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
-        return how.reduceat(values[..., order, :], starts, axis=-2)
+        return np.asarray(how.reduceat(values[..., order, :], starts, axis=-2))
 
     def any_label(labels: Floats) -> Floats:
         return np.where(reduce(np.fmax, labels) == 1, 1, reduce(np.add, labels))

@@ -1,21 +1,19 @@
 """Keep the rows that fitted a model out of its test."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from retinakit.datasets.cells import answer
 from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions
 from retinakit.datasets.predictions_alignment import main_view
 from retinakit.datasets.predictions_matching import plain_path
 from retinakit.datasets.predictions_sheet import OWN_SPLIT
 from retinakit.datasets.predictions_table import Views
 from retinakit.errors import RetinakitError
-from retinakit.models.calibration import Calibration, Conformal
-from retinakit.models.card import Card, checksum
-
-_DIGITS = 16
+from retinakit.models.calibration import Calibration, Conformal, digest
+from retinakit.models.card import Card
 
 
 def as_test(views: Views, model: Path | None, images: Path | None, split: str | None) -> Views:
@@ -35,15 +33,16 @@ def as_test(views: Views, model: Path | None, images: Path | None, split: str | 
     elif marked := in_splits(table, "split", "train", "val").sum():
         note = f"The truth marks {marked} rows as train or val; --split test leaves them out."
         views = {name: view.noting(note) for name, view in views.items()}
-    if model is None:
-        return views
-    calibration = Card.read(model).calibration
     table = main_view(views)
-    if (used := fitted_rows(table, calibration, images)).any():
-        row = table.rows["image"][used].sort_index()
+    calibration = Card.read(model).calibration if model else Calibration()
+    used = fitted_rows(table, calibration, images)
+    if "fitted" in table.rows:
+        used |= table.rows["fitted"].map(answer).eq(1).to_numpy()
+    if used.any():
+        names = table.rows["image"][used].sort_index()
         raise RetinakitError(
-            f"{table.source}, row {row.index[0]}: {row.iloc[0]!r} and {used.sum() - 1} more "
-            f"fitted the calibration of {model}, so they cannot be its test. Use other photographs."
+            f"{table.source}, row {names.index[0]}: {names.iloc[0]!r} and {used.sum() - 1} more "
+            "fitted the model's calibration, so they cannot be its test. Use other photographs."
         )
     if conformal := calibration.conformal:
         return {name: _with_sets(view, conformal) for name, view in views.items()}
@@ -59,8 +58,7 @@ def in_splits(table: Predictions, column: str, *splits: str) -> Flags:
 def digests(table: Predictions, images: Path | None) -> list[str]:
     """For each row, "name:content", or "name:" where the file cannot be found. Both are hashed."""
     return [
-        hashlib.sha256(plain_path(cell).encode(errors="replace")).hexdigest()[:_DIGITS]
-        + f":{checksum(file)[:_DIGITS] if file else ''}"
+        f"{digest(plain_path(cell).encode())}:{digest(file.read_bytes()) if file else ''}"
         for cell, file in zip(table.rows["image"], table.files(images), strict=True)
     ]
 
@@ -69,17 +67,17 @@ def fitted_rows(table: Predictions, calibration: Calibration, images: Path | Non
     """By content, since cameras reuse names and people rename files; by name only without it."""
     if not calibration.fitted_on:
         return np.zeros(len(table), bool)
-    fitted = [digest.partition(":")[::2] for digest in calibration.fitted_on]
+    fitted = [entry.partition(":")[::2] for entry in calibration.fitted_on]
     names, contents = {name for name, _ in fitted}, {content for _, content in fitted}
     unseen = {name for name, content in fitted if not content}
-    rows = (digest.partition(":")[::2] for digest in digests(table, images))
+    rows = (entry.partition(":")[::2] for entry in digests(table, images))
     return np.array([c in contents or name in unseen if c else name in names for name, c in rows])
 
 
 def _with_sets(table: Predictions, conformal: Conformal) -> Predictions:
-    if table.sets is not None or set(table.classes) != set(conformal.floors) - {NOT_REFERABLE}:
+    scores, classes = table.scores, table.classes
+    if classes == (REFERABLE,) and NOT_REFERABLE in conformal.floors:
+        scores, classes = np.concatenate([scores, 1 - scores], axis=-1), (REFERABLE, NOT_REFERABLE)
+    if table.sets is not None or set(classes) != set(conformal.floors):
         return table
-    sets = conformal.members(table.scores, table.classes) | ~table.graded[:, None]
-    if table.classes == (REFERABLE,):
-        return replace(table, sets=sets)
-    return replace(table, sets=sets)
+    return replace(table, sets=conformal.members(scores, classes) | ~table.graded[:, None])

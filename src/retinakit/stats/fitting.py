@@ -1,0 +1,79 @@
+"""Temperatures, operating points and conformal floors, from probabilities and labels."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import logit, logsumexp
+
+from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION
+from retinakit.datasets.predictions import Floats
+
+_WIDEST = math.log(20)
+_TINY = 1e-30
+# Tables round their probabilities: 1 may stand for 0.999995, and a case may sit just below its own.
+_NEARLY_CERTAIN = 1 - 2e-6
+_ROUNDING = 1e-4
+_MEMBERSHIP = np.eye(CLASS_COUNT)[list(CLASS_OF_CONDITION)]  # (39, 30)
+
+Loss = Callable[[float], float]
+"""The negative log likelihood at a temperature."""
+
+
+def logits_of(probabilities: Floats, *, multilabel: bool) -> Floats:
+    if multilabel:
+        return np.asarray(logit(probabilities.clip(_TINY, _NEARLY_CERTAIN)))
+    return np.asarray(np.log(probabilities.clip(min=_TINY)))
+
+
+def screener_logits(conditions: Floats) -> Floats:
+    """(N, 30 + 39), as the screener gave them, from its (N, 39) probabilities."""
+    classes = logits_of(conditions @ _MEMBERSHIP, multilabel=True)
+    return np.hstack([classes, logits_of(conditions, multilabel=False)])
+
+
+def softmax_loss(logits: Floats, truth: Floats) -> Loss:
+    own = (logits * truth).sum()
+    return lambda heat: float(logsumexp(logits / heat, axis=1).sum() - own / heat)
+
+
+def sigmoid_loss(logits: Floats, truth: Floats) -> Loss:
+    wrong = np.where(truth == 1, -logits, logits)[~np.isnan(truth)]
+    return lambda heat: float(np.logaddexp(0, wrong / heat).sum())
+
+
+def screener_loss(logits: Floats, truth: Floats) -> Loss:
+    """Of each class on its own, and of each true condition within its class."""
+    classes = (truth @ _MEMBERSHIP).clip(max=1)
+    losses = [sigmoid_loss(logits[:, :CLASS_COUNT], classes)]
+    for members in _MEMBERSHIP.T.astype(bool):
+        rows = truth[:, members].sum(axis=1) == 1
+        within = logits[rows, CLASS_COUNT:][:, members]
+        losses.append(softmax_loss(within, truth[rows][:, members]))
+    return lambda heat: sum(loss(heat) for loss in losses)
+
+
+def fit_temperature(loss: Loss) -> float | None:
+    """None if no row is wrong: the likelihood would then have every prediction be certain."""
+    best = minimize_scalar(
+        lambda log: loss(math.exp(log)), bounds=(-_WIDEST, _WIDEST), options={"xatol": 1e-6}
+    )
+    return None if loss(math.exp(-_WIDEST)) <= best.fun + 1e-9 else math.exp(best.x)
+
+
+def floor_for(cases: Floats, share: float) -> float | None:
+    """The highest score that a new case reaches with a chance of at least `share`.
+
+    A new case is as likely to take any of the n + 1 ranks. None if there are too few for that.
+    """
+    rank = math.floor((1 - share) * (len(cases) + 1) + 1e-9)
+    return just_below(np.sort(cases)[rank - 1]) if rank else None
+
+
+def just_below(probability: float) -> float:
+    return float(probability) * (1 - _ROUNDING)
+
+
+def fewest_cases(share: float) -> int:
+    return math.ceil(share / (1 - share) - 1e-9)

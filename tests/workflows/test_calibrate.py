@@ -1,0 +1,152 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+
+import retinakit
+from retinakit import RetinakitError
+from retinakit.clinical.probabilities import Probabilities
+from retinakit.models.calibration import Calibration
+from retinakit.models.card import BUNDLED, Card
+from tests.prediction_tables import multiclass_table, results_table, saved, screening_logits
+
+COLUMNS = ["p_a", "p_b", "p_c"]
+
+
+@pytest.fixture
+def model(tmp_path):
+    """A model folder without its graphs, which calibration never opens."""
+
+    def model(task="multiclass", classes="abc", **calibration):
+        changes = {
+            "task": task,
+            "classes": list(classes),
+            "calibration": Calibration(**calibration),
+        }
+        (tmp_path / "given").mkdir(exist_ok=True)
+        Card.read(BUNDLED).model_copy(update=changes).write(tmp_path / "given")
+        return tmp_path / "given"
+
+    return model
+
+
+def overconfident(rows, seed=0):
+    table = multiclass_table(rows, seed=seed)
+    table[COLUMNS] = softmax(3 * np.log(table[COLUMNS].to_numpy()), axis=1)
+    return table
+
+
+def test_a_classifier_keeps_its_promises_on_new_images(model, tmp_path):
+    path = saved(overconfident(3000), tmp_path / "p.csv")
+    result = retinakit.calibrate(
+        path, model=model(temperature=2), out=tmp_path, positive=["b", "c"]
+    )
+    calibration = Card.read(result.model).calibration
+    assert calibration.temperature == pytest.approx(2 * 3, rel=0.07)
+
+    new = overconfident(3000, seed=1)
+    logits = 2 * np.log(new[COLUMNS].to_numpy())
+    decisions = [calibration.apply(row, list("abc"), multilabel=False) for row in logits]
+    new["referred"] = [decision.called != ("a",) for decision in decisions]
+    new["covered"] = [c in d.conformal_set for c, d in zip(new["label"], decisions, strict=True)]
+    assert new["referred"][new["label"] != "a"].mean() == pytest.approx(0.95, abs=0.02)
+    assert new.groupby("label")["covered"].mean().tolist() == pytest.approx([0.9] * 3, abs=0.035)
+
+
+def test_a_class_with_too_few_cases_is_always_in_the_set_and_flagged(model, tmp_path):
+    table = multiclass_table(90)
+    path = saved(table[(table["label"] != "c") | (table.index < 24)], tmp_path / "p.csv")
+    result = retinakit.calibrate(path, model=model(), out=tmp_path)
+    assert result.calibration.conformal.too_few == ["c"]
+    assert "Always in the set, with fewer than 9 cases: c." in str(result)
+    decision = result.calibration.apply(np.array([50, 0, -900]), list("abc"), multilabel=False)
+    assert decision.conformal_set == ("a", "c")
+
+
+def test_each_finding_gets_its_threshold_and_a_rare_ones_never_rises(model, tmp_path):
+    truth = np.arange(400)[:, None] < [100, 3]
+    scores = expit(np.random.default_rng(0).normal(size=(400, 2)) + [3, 9] * truth - [1, 4])
+    table = pd.DataFrame(np.hstack([truth, scores]), columns=["label_a", "label_b", "p_a", "p_b"])
+    path = saved(table.assign(image=table.index), tmp_path / "p.csv")
+    result = retinakit.calibrate(path, model=model("multilabel", "ab"), out=tmp_path)
+    assert "flags 96 of 100 cases" in str(result)
+    assert result.calibration.thresholds["b"] == 0.5
+    assert "Too few cases" in str(result)
+
+
+def test_rows_are_used_only_for_what_they_may_fit(model, tmp_path):
+    table = multiclass_table(90).assign(split=np.repeat(["train", "val", "test"], 30))
+    result = retinakit.calibrate(saved(table, tmp_path / "p.csv"), model=model(), out=tmp_path)
+    assert len(result.calibration.fitted_on) == 30
+    assert result.calibration.conformal is None
+    assert "chose the checkpoint" in str(result)
+
+
+def test_photographs_that_fitted_it_are_refused_as_its_test_under_any_name(model, tmp_path):
+    table = multiclass_table(30)
+    for folder, mark in (("old", "one"), ("new", "other")):
+        saved(table, tmp_path / folder / "p.csv")
+        for name in table["image"]:
+            (tmp_path / folder / name).write_text(mark + name)
+    tuned = retinakit.calibrate(tmp_path / "old" / "p.csv", model=model(), out=tmp_path).model
+    options = {"model": tuned, "out": tmp_path / "out", "draws": 20}
+    figures = retinakit.evaluate(tmp_path / "new" / "p.csv", **options).metrics["per_class"]["a"]
+    assert figures["coverage"]["value"] >= 0.9
+    assert 1 <= figures["set_size"]["value"] <= 3
+
+    shutil.copy(tmp_path / "old" / "0009.jpg", tmp_path / "new" / "0001.jpg")
+    assert Card.read(tuned).calibration.was_fitted_on(tmp_path / "new" / "0001.jpg")
+    with pytest.raises(RetinakitError, match=r"row 3: '0001.jpg' and 0 more fitted"):
+        retinakit.evaluate(tmp_path / "new" / "p.csv", **options)
+
+
+def test_the_model_is_never_replaced_by_its_own_copy(model, tmp_path):
+    path = saved(multiclass_table(), tmp_path / "p.csv")
+    tuned = retinakit.calibrate(path, model=model(), out=tmp_path).model
+    with pytest.raises(RetinakitError, match="would replace"):
+        retinakit.calibrate(path, model=tuned, out=tmp_path, overwrite=True)
+    assert Card.read(tuned)
+
+
+@pytest.mark.parametrize("column", ["label", "referable"])
+def test_a_clinic_tunes_a_screener_to_its_own_grades(cli, model, tmp_path, column):
+    conditions = np.array(["0.0", "0.1", "1.0", "6"] * 60)
+    referable = conditions > "1"
+    logits = screening_logits(np.random.default_rng(0), conditions, 2)
+    results = results_table(logits)
+    labels = conditions if column == "label" else np.where(referable, "yes", "no")
+    truth = saved(pd.DataFrame({"image": results["image"], column: labels}), tmp_path / "t.csv")
+    given = model("screening", Card.read(BUNDLED).classes, thresholds={"referable": 0.5})
+    inputs = saved(results, tmp_path / "results.csv"), "--truth", truth
+    assert cli("calibrate", *inputs, "--model", given, "--out", tmp_path)[0] == 0
+
+    calibration = Card.read(tmp_path / "model").calibration
+    chances = [Probabilities.from_logits(row, calibration.temperature) for row in logits]
+    referred = np.array([c.referable >= calibration.thresholds["referable"] for c in chances])
+    assert 0.95 <= referred[referable].mean() < 0.98
+    names = conditions if column == "label" else np.where(referable, "referable", "not referable")
+    sets = [
+        calibration.screening_set(
+            c.referable, dict(zip(Card.read(given).classes, c.conditions, strict=True))
+        )
+        for c in chances
+    ]
+    assert 0.9 <= np.mean([name in found for name, found in zip(names, sets, strict=True)]) < 0.93
+    code, printed = cli("evaluate", *inputs, "--model", tmp_path / "model", "--out", tmp_path / "e")
+    assert code == 2
+    assert "cannot be its test" in printed
+
+
+def test_screen_applies_the_bundled_models_new_calibration(screener, example_photo, tmp_path):
+    labels = ["0.0", "1.0"] * 30
+    results = results_table(screening_logits(np.random.default_rng(0), labels, 0.5))
+    path = saved(results.assign(label=labels), tmp_path / "results.csv")
+    result = retinakit.calibrate(path, out=tmp_path)
+    before, after = (
+        s.screen(example_photo).p_referable for s in (screener, retinakit.Screener(result.model))
+    )
+    change = result.calibration.temperature / screener.card.calibration.temperature
+    assert change < 0.8
+    assert after == pytest.approx(expit(np.log(before / (1 - before)) / change), rel=1e-3)
