@@ -98,6 +98,8 @@ def test_what_is_undefined_says_why_and_is_not_averaged():
     assert (lone["precision"].value, lone["precision"].reason) == (None, "never predicted")
     assert (lone["auroc"].value, lone["auroc"].low) == (1, None)
     assert summary.overall["sensitivity"].value == 0.5
+    assert summary.overall["precision"].value == pytest.approx((2 / 3 + 0) / 2)
+    assert lone["f1"].high > 0.9
     assert summary.overall["sensitivity"].reason == "over 2 of 3 classes"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from retinakit.datasets.cells import UNKNOWN, answer, number
+from retinakit.datasets.cells import UNKNOWN, answer, folded, number
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.predictions import Floats
 
@@ -55,7 +55,7 @@ class ClassNames:
 
 
 def _spellings(name: str) -> list[object]:
-    spellings: list[object] = [("typed", name), ("folded", " ".join(name.casefold().split()))]
+    spellings: list[object] = [("typed", name), ("folded", folded(name))]
     if (value := number(name)) is not None:
         spellings.append(("number", value))
     elif (value := answer(name)) is not None:
@@ -65,17 +65,16 @@ def _spellings(name: str) -> list[object]:
 
 def read_answers(cells: pd.Series, faults: Faults, positive: str | None = None) -> Floats:
     """(N, 1) from yes and no, or from the name of the `positive` class and one other name."""
-    folded = cells.str.casefold()
-    meanings = {text: answer(text) for text in folded.unique()}
+    texts = cells.map({text: folded(text) for text in cells.unique()})
+    meanings = {text: answer(text) for text in texts.unique()}
     if positive is not None:
-        name = positive.casefold()
+        name = folded(positive)
         negation = re.compile(rf"no[nt]?[ _-]?{re.escape(name)}")
-        if (folded == name).any():
-            others = folded[(folded != name) & ~folded.isin(UNKNOWN)]
+        if (texts == name).any():
+            others = texts[(texts != name) & ~texts.isin(UNKNOWN)]
             meanings |= dict.fromkeys(others.mode()[:1], 0.0) | {name: 1.0}
         meanings |= dict.fromkeys(filter(negation.fullmatch, meanings), 0.0)
-    values = folded.map(meanings).astype(float)
-    strange = cells[values.isna() & ~folded.isin(UNKNOWN)]
-    for row, text in dict(strange.items()).items():
+    values = texts.map(meanings).astype(float)
+    for row, text in dict(cells[values.isna() & ~texts.isin(UNKNOWN)].items()).items():
         faults.add(row, f"{cells.name} {text!r} is not yes, no, 1, 0, or empty for unknown")
     return np.asarray(values, np.float64)[:, None]

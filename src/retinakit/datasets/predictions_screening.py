@@ -37,7 +37,8 @@ _MEMBERS = [np.equal(CLASS_OF_CONDITION, index) for index in _DISEASES]
 
 
 def is_screening(sheet: Sheet) -> bool:
-    return {"status", "referable", "p_referable"} <= set(sheet.table.columns)
+    columns = set(sheet.table.columns)
+    return {"referable", "p_referable"} <= columns and bool({"status", "findings"} & columns)
 
 
 def screening_views(

@@ -87,7 +87,7 @@ class Sheet:
 
 
 def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:
-    return [name for name in table.columns if name.casefold().startswith(prefix)]
+    return [name for name in table.columns if name.casefold().replace(" ", "_").startswith(prefix)]
 
 
 def read_sheet(

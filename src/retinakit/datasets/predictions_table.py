@@ -25,6 +25,7 @@ from retinakit.errors import RetinakitError
 
 MAX_CLASSES = 200
 _EVEN_ODDS = 0.5
+_FEW_VALUES = 50
 
 Views = dict[str, Predictions]
 """The questions that one table answers, on the same rows. The first is its main one."""
@@ -162,6 +163,8 @@ def _regression(sheet: Sheet, label: str) -> Predictions:
         scores=values,
         called=np.zeros(values.shape, bool),
     )
+    if len(set(cells)) <= _FEW_VALUES and (values % 1 == 0).all():
+        everything = everything.noting("Read as regression, since it has no p_<class> columns.")
     if sheet.graded.all():
         return everything
     note = f"Left out {(~sheet.graded).sum()} ungraded image(s), which have no value."

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from retinakit.datasets.predictions import Floats
 
+TOO_FEW = "too few for an interval"
 TAIL = 0.025
 Z = float(ndtri(1 - TAIL))
 
@@ -38,7 +39,7 @@ def from_draws(value: float, draws: Floats, undefined: str) -> Estimate:
         return Estimate(None, reason=undefined)
     defined = draws[np.isfinite(draws)]
     if not len(defined):
-        return Estimate(float(value), reason="too few independent rows for an interval")
+        return Estimate(float(value), reason=TOO_FEW)
     low, high = np.quantile(defined, [TAIL, 1 - TAIL])
     return Estimate(float(value), float(low), float(high), "bootstrap")
 

@@ -34,6 +34,9 @@ def measure_of(table: Predictions, run: int) -> Measure:
         cases = figures["class_tp"] + figures["class_fn"]
         for name in (*_MACRO, "kappa", "mcc", "brier", "ece"):
             if (by_class := figures.get(PER_CLASS + name)) is not None:
+                if name == "precision":
+                    # Or a model would gain by never naming a hard class.
+                    by_class = np.where(cases > 0, np.nan_to_num(by_class), by_class)
                 figures.setdefault(name, _average(by_class, np.ones_like(cases)))
                 if name in _WEIGHTED:
                     figures[f"weighted_{name}"] = _average(by_class, cases)

@@ -9,6 +9,7 @@ from retinakit.datasets.predictions import Flags, Floats, Predictions
 from retinakit.datasets.targets import Task
 from retinakit.stats.delong import Placements
 from retinakit.stats.estimate import (
+    TOO_FEW,
     Estimate,
     across_runs,
     all_or_none,
@@ -123,18 +124,21 @@ def _class_estimates(
         "precision": known & called.any(axis=0),
         "npv": known & ~called.all(axis=0),
         "accuracy": known,
+        "jaccard": case | (control & called.any(axis=0)),
     }
     lacking = "no cases" if not case.any() else "every row is a case"
     estimates = {}
     for name, values in draws.items():
         reason = _UNDEFINED.get(name, lacking) if known.any() else "no labels"
         estimates[name] = _estimate(table, name, values, reason, denominators.get(name))
+    if (overlap := estimates["jaccard"]).method == "exact":
+        low, high = (2 * end / (1 + end) for end in (overlap.low or 0, overlap.high or 0))
+        estimates["f1"] = replace(overlap, low=low, high=high)
     if has_delong(table, place):
         placements = Placements.of(table.truth[:, place], table.scores[:, :, place])
         estimates["auroc"] = placements.interval()
     elif table.scored and min(_units(table, case), _units(table, control)) == 1:
-        reason = "an interval needs two independent cases and two controls"
-        estimates |= {n: Estimate(estimates[n].value, reason=reason) for n in ("auroc", "aupr")}
+        estimates |= {n: Estimate(estimates[n].value, reason=TOO_FEW) for n in ("auroc", "aupr")}
     return estimates
 
 
@@ -152,19 +156,15 @@ def _overall_estimate(
         return parts[place]
     reason = _UNDEFINED.get(name, "undefined in every class")
     share = name in ("accuracy", "subset_accuracy", "coverage")
-    estimate = _estimate(
-        table,
-        name,
-        draws[name],
-        reason,
-        np.ones(len(table), bool) if share else None,
-        averaged=True,
-    )
-    defined = sum(part.value is not None for part in parts)
-    whole = (
-        share or name == "set_size" or (name in ("kappa", "mcc") and table.task is Task.MULTICLASS)
-    )
-    if estimate.value is not None and defined < len(parts) and not whole:
+    rows = np.ones(len(table), bool) if share else None
+    estimate = _estimate(table, name, draws[name], reason, rows, averaged=True)
+    pooled = name in ("kappa", "mcc") and table.task is Task.MULTICLASS
+    if estimate.value is None or share or of_sets or pooled:
+        return estimate
+    unused = sum(f["precision"].value is None and f["f1"].value == 0 for f in per_class.values())
+    if metric == "precision" and unused:
+        return replace(estimate, reason=f"{unused} never predicted, counted as 0")
+    if (defined := sum(part.value is not None for part in parts)) < len(parts):
         return replace(estimate, reason=f"over {defined} of {len(parts)} classes")
     return estimate
 
@@ -181,6 +181,8 @@ def _estimate(
     value, draws = values[0], values[1:]
     if denominator is not None and value in (0, 1):
         return all_or_none(value, _units(table, denominator))
+    if denominator is not None and np.isfinite(value) and _units(table, denominator) == 1:
+        return Estimate(float(value), reason=TOO_FEW)
     if name == "ece" or (averaged and name.endswith(_BIASED)):
         return allowing_for_bias(value, draws, reason)
     return from_draws(value, draws, reason)
