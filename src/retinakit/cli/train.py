@@ -1,18 +1,61 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import retinakit
 from retinakit.cli.options import Out, Overwrite
 
+Slices = Annotated[Literal["middle", "all"], typer.Option(help="Which slices of OCT volumes.")]
+Backbone = Annotated[
+    str | None,
+    typer.Option(help="A timm name, a short name, a checkpoint or a model folder.", metavar="B"),
+]
+
 
 def train(
-    data: Annotated[Path, typer.Argument(help="One folder a source, each with a labels.csv.")],
+    data: Annotated[Path, typer.Argument(help="A table of images and labels, or class folders.")],
     out: Out,
-    recipe: Annotated[str, typer.Option(help="A recipe's name, such as bundled, or a TOML file.")],
+    label: Annotated[
+        list[str] | None,
+        typer.Option(help="The label column; repeat it for multi-label.", metavar="COL"),
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(help="binary, multiclass, multilabel, ordinal or regression. Else inferred."),
+    ] = None,
+    backbone: Backbone = None,
+    recipe: Annotated[
+        str,
+        typer.Option(help="default, frozen, retfound, cen, nine-model, screening or a TOML file."),
+    ] = "default",
+    minutes: Annotated[
+        float | None, typer.Option(help="Time budget (default recipe: 10). 0 fits the head alone.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the split and of training.")] = None,
+    mapping: Annotated[
+        Path | None, typer.Option(help="For --recipe screening: what your labels mean.")
+    ] = None,
+    slices: Slices = "middle",
+    cache: Annotated[
+        Path | None, typer.Option(help="Share crops and features between runs.", metavar="DIR")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a model. Run it again to go on after an interruption."""
-    model = retinakit.train(data, out=out, recipe=recipe, overwrite=overwrite)
-    typer.echo(f"Written to {model}.")
+    """Train a model on your own labels. Run it again to go on after an interruption."""
+    retinakit.train(
+        data,
+        out=out,
+        label=label or (),
+        task=task,
+        backbone=backbone,
+        recipe=recipe,
+        seed=seed,
+        minutes=minutes,
+        mapping=mapping,
+        slices=slices,
+        cache=cache,
+        overwrite=overwrite,
+        say=typer.echo,
+    )
+    typer.echo(f"Written to {out}.")

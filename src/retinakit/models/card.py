@@ -5,19 +5,15 @@ import json
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, JsonValue, PositiveInt
+from pydantic import Field, JsonValue
 
 from retinakit.errors import RetinakitError
+from retinakit.imaging.preparation import Preprocessing as Preprocessing
 from retinakit.models.calibration import Calibration
 from retinakit.settings import Settings, faults_named
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).with_name("bundled")
-
-
-class Preprocessing(Settings):
-    size: PositiveInt
-    method: Literal["field-contrast"] = "field-contrast"
 
 
 class Graph(Settings):
@@ -26,6 +22,8 @@ class Graph(Settings):
     file: str = Field(pattern=r"^[\w.-]+$")
     sha256: str
     architecture: str
+    options: dict[str, int | float | str] = Field(default_factory=dict)
+    """What timm needs besides the architecture's name to build it again."""
     precision: Literal["float32", "int8"]
     preprocessing: Preprocessing
 
@@ -39,12 +37,17 @@ class TrainingSource(Settings):
 class Card(Settings):
     format_version: int = FORMAT_VERSION
     name: str
-    task: Literal["screening"]
+    task: Literal["screening", "binary", "multiclass", "multilabel", "ordinal", "regression"]
     classes: list[str]
+    label_columns: list[str] = Field(default_factory=list)
+    """Those of the table that it was trained on."""
     graphs: dict[str, Graph]
+    members: list[str] = Field(default_factory=lambda: ["encoder"], min_length=1)
+    """The graphs whose predictions are averaged."""
     calibration: Calibration = Calibration()
     training_data: dict[str, TrainingSource] = Field(default_factory=dict)
     figures: dict[str, JsonValue] = Field(default_factory=dict)
+    recipe: dict[str, JsonValue] = Field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -64,8 +67,17 @@ class Card(Settings):
     @property
     def fingerprint(self) -> str:
         """Differs between any two models that could give different results."""
-        deciding = self.model_dump_json(exclude={"name", "training_data", "figures"})
+        deciding = self.model_dump_json(exclude={"name", "training_data", "figures", "recipe"})
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
+
+
+def model_folder(name: str) -> Path | None:
+    """The folder that a `--backbone` or MODEL names, if it names one."""
+    if name == "bundled":
+        return BUNDLED
+    # A folder that merely shares a backbone's name, as --out resnet50 does, is not meant.
+    folders = (Path(name), Path(name, "model")) if Path(name).name != name else (Path(name),)
+    return next((folder for folder in folders if (folder / "card.json").is_file()), None)
 
 
 def checksum(path: Path) -> str:

@@ -26,14 +26,19 @@ class Outputs:
     """(outputs, rows, columns) class activation maps; each one's mean is its logit."""
 
 
+def checked_path(folder: Path, graph: Graph) -> Path:
+    path = folder / graph.file
+    if not path.is_file() or checksum(path) != graph.sha256:
+        raise RetinakitError(f"{path} is missing or damaged: its checksum is not the card's.")
+    return path
+
+
 class Runner:
     """One graph, callable from any number of threads."""
 
     def __init__(self, folder: Path, graph: Graph, *, concurrent: bool) -> None:
         """`concurrent` gives each core a picture of its own: more a second, but each is slower."""
-        path = folder / graph.file
-        if not path.is_file() or checksum(path) != graph.sha256:
-            raise RetinakitError(f"{path} is missing or damaged: its checksum is not the card's.")
+        path = checked_path(folder, graph)
         cores = core_count()
         settings = {
             "NUM_STREAMS": cores if concurrent else 1,

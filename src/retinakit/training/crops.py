@@ -1,13 +1,17 @@
 """Cropped fields on disk, so that each photograph is decoded once however long training runs."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from retinakit.errors import RetinakitError
+from retinakit.datasets.faults import Faults
+from retinakit.datasets.listing import Listing
+from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.oct import picture_of
+from retinakit.imaging.preparation import Preprocessing
 from retinakit.imaging.preprocess import load_field
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
@@ -16,12 +20,49 @@ from retinakit.progress import track
 def cached_crops(paths: Sequence[Path], size: int, folder: Path) -> NDArray[np.uint8]:
     """A memory-mapped (N, size, size, 3) array, rebuilt when the files or the size change."""
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-    cache = folder / f"crops-{hashlib.sha256(repr((size, stamps)).encode()).hexdigest()[:16]}.npy"
+    crops = map_in_order(lambda path: _crop(path, size), paths)
+    return _cached(crops, len(paths), size, (size, stamps), folder)
+
+
+def cached_squares(
+    listing: Listing, preprocessing: Preprocessing, folder: Path
+) -> NDArray[np.uint8]:
+    """The same for any preprocessing and for slices of volumes. Names every unreadable row."""
+    table, side = listing.table, preprocessing.side
+    slices = list(table.get("slice", [""] * len(table)))
+    faults = Faults(listing.source)
+
+    def square_at(place: int) -> NDArray[np.uint8] | UnreadableImageError:
+        try:
+            number = int(slices[place]) if slices[place] else None
+            return preprocessing.square(picture_of(listing.paths[place], number))
+        except UnreadableImageError as error:
+            return error
+
+    def squares() -> Iterator[NDArray[np.uint8]]:
+        for place, square in enumerate(map_in_order(square_at, range(len(table)))):
+            if isinstance(square, UnreadableImageError):
+                faults.add(table.index[place], f"{table['image'].iloc[place]}: {square}")
+            else:
+                yield square
+        faults.raise_any()
+
+    key = (side, preprocessing.method, file_stamps(listing.paths), slices)
+    return _cached(squares(), len(table), side, key, folder)
+
+
+def file_stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    return [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+
+
+def _cached(
+    squares: Iterable[NDArray[np.uint8]], count: int, size: int, key: object, folder: Path
+) -> NDArray[np.uint8]:
+    cache = folder / f"crops-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.npy"
     if not cache.exists():
         partial = cache.with_suffix(".partial")
-        crops = np.lib.format.open_memmap(partial, "w+", np.uint8, (len(paths), size, size, 3))
-        decoded = map_in_order(lambda path: _crop(path, size), paths)
-        for row, crop in enumerate(track(decoded, "Cropping", len(paths))):
+        crops = np.lib.format.open_memmap(partial, "w+", np.uint8, (count, size, size, 3))
+        for row, crop in enumerate(track(squares, "Cropping", count)):
             crops[row] = crop
         crops.flush()
         del crops

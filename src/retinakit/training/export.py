@@ -1,5 +1,6 @@
 """Write a network as an ONNX graph that gives its heatmaps from the same pass."""
 
+import math
 import warnings
 from pathlib import Path
 
@@ -11,27 +12,50 @@ from retinakit.training.network import Network
 
 
 class _WithMaps(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, size: int) -> None:
         super().__init__()
-        self.network = network
+        self.network = network.cpu().eval()
+        # A class token or a hidden layer after pooling leaves no exact map: it gets one cell.
+        with torch.no_grad():
+            noise = torch.rand(1, size, size, 3, generator=torch.Generator().manual_seed(0))
+            feature_maps = network.feature_maps(255 * noise)
+            features, cells = network.pool(feature_maps), self._cells(feature_maps)
+        self.exact = cells.shape[-1] == features.shape[-1] and torch.allclose(
+            cells.mean(dim=(1, 2)), features, atol=1e-3 * features.abs().max().item()
+        )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         feature_maps = self.network.feature_maps(pixels)
         features = self.network.pool(feature_maps)
-        local = feature_maps.permute(0, 2, 3, 1)  # (B, rows, columns, width)
-        head = getattr(self.network.encoder, "head", None)
-        if isinstance(head, NormMlpClassifierHead):
-            # ConvNeXt normalises after pooling. With the pooled scale, that is linear in each cell.
-            variance = local.mean(dim=(1, 2), keepdim=True).var(-1, keepdim=True, correction=0)
-            local = (local - local.mean(-1, keepdim=True)) / (variance + head.norm.eps).sqrt()
-            local = local * head.norm.weight + head.norm.bias
-        return self.network.head(features), features, self.network.head(local).permute(0, 3, 1, 2)
+        cells = self._cells(feature_maps) if self.exact else features[:, None, None]
+        return self.network.head(features), features, self.network.head(cells).permute(0, 3, 1, 2)
+
+    def _cells(self, feature_maps: Tensor) -> Tensor:
+        """(B, rows, columns, width), whose mean is the pooled features where that can be."""
+        encoder = self.network.encoder
+        if feature_maps.ndim == 3:
+            tokens = feature_maps[:, getattr(encoder, "num_prefix_tokens", 0) :]
+            rows = math.isqrt(int(tokens.shape[1]))
+            cells = tokens[:, : rows * rows].unflatten(1, (rows, rows))
+        elif getattr(encoder, "output_fmt", "") == "NHWC":
+            cells = feature_maps
+        else:
+            cells = feature_maps.permute(0, 2, 3, 1)
+        head = getattr(encoder, "head", None)
+        norm = head.norm if isinstance(head, NormMlpClassifierHead) else None
+        norm = getattr(encoder, "fc_norm", norm)
+        if not isinstance(norm, nn.LayerNorm) or len(norm.weight) != int(cells.shape[-1]):
+            return cells
+        # Some normalise after pooling. With the pooled scale, that is linear in each cell.
+        variance = cells.mean(dim=(1, 2), keepdim=True).var(-1, keepdim=True, correction=0)
+        cells = (cells - cells.mean(-1, keepdim=True)) / (variance + norm.eps).sqrt()
+        return cells * norm.weight + norm.bias
 
 
 def export_graph(network: Network, size: int, path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _WithMaps(network).cpu().eval(),
+            _WithMaps(network, size).eval(),
             (torch.zeros(1, size, size, 3),),
             path,
             input_names=["pixels"],

@@ -1,6 +1,8 @@
 """A timm encoder under a pooled linear head."""
 
 import re
+from collections.abc import Mapping
+from typing import Any, Self
 
 import timm
 import torch
@@ -14,12 +16,23 @@ class Network(nn.Module):
     std: Tensor
 
     def __init__(
-        self, backbone: str, outputs: int, *, pretrained: bool = True, drop_path: float = 0.0
+        self,
+        backbone: str,
+        outputs: int,
+        *,
+        pretrained: bool = True,
+        drop_path: float = 0.0,
+        options: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = timm.create_model(
-            backbone, pretrained=pretrained, num_classes=0, drop_path_rate=drop_path or None
-        )
+        settings = {"pretrained": pretrained, "num_classes": 0, **(options or {})}
+        try:
+            self.encoder = timm.create_model(backbone, drop_path_rate=drop_path or None, **settings)
+        except TypeError as error:
+            if "drop_path_rate" not in str(error):
+                raise
+            # VGG, DenseNet and Inception have no residual paths to drop.
+            self.encoder = timm.create_model(backbone, **settings)
         self.head = nn.Linear(self.encoder.head_hidden_size, outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
@@ -29,10 +42,17 @@ class Network(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def freeze(self, pattern: str) -> None:
-        """Stop training the encoder's parameters whose names match."""
+        """Train all of the encoder's parameters but those whose names match."""
         for name, parameter in self.encoder.named_parameters():
-            if pattern and re.search(pattern, name):
-                parameter.requires_grad = False
+            parameter.requires_grad = not (pattern and re.search(pattern, name))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules():
+            # Its running statistics would go on changing a frozen layer.
+            if isinstance(layer, nn.BatchNorm2d) and not layer.weight.requires_grad:
+                layer.eval()
+        return self
 
     def feature_maps(self, pixels: Tensor) -> Tensor:
         return self.encoder.forward_features(((pixels - self.mean) / self.std).permute(0, 3, 1, 2))

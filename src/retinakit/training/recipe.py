@@ -1,14 +1,34 @@
 """A recipe: everything that decides a training run, as TOML that users can copy."""
 
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from retinakit.errors import RetinakitError
+from retinakit.imaging.preparation import Method, Views
 from retinakit.settings import Settings, faults_named, read_toml
 
 RECIPES = Path(__file__).with_name("recipes")
+
+
+def _compilable(pattern: str) -> str:
+    try:
+        return re.compile(pattern).pattern
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+
+
+Regex: TypeAlias = Annotated[str, AfterValidator(_compilable)]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
 class Optimisation(Settings):
@@ -19,8 +39,11 @@ class Optimisation(Settings):
     weight_decay: float = Field(0.05, ge=0)
     drop_path: float = Field(0.0, ge=0, lt=1)
     warm_up_steps: NonNegativeInt = 0
-    frozen: str = ""
+    frozen: Regex = ""
     """A regular expression for the names of encoder parameters that are not trained."""
+    betas: tuple[Share, Share] = (0.9, 0.99)
+    lookahead: NonNegativeInt = 0
+    """Steps between Lookahead's pulls towards its slow weights; 0 for none."""
 
 
 class Phase(Settings):
@@ -58,13 +81,130 @@ class ScreenerRecipe(Settings):
     sources: dict[str, Source] = Field(min_length=1)
 
 
-def read_recipe(name_or_path: str | Path) -> ScreenerRecipe:
-    known = {path.stem: path for path in RECIPES.glob("*.toml")}
-    path = known.get(str(name_or_path), Path(name_or_path))
-    if not path.is_file():
-        raise RetinakitError(
-            f"No recipe {name_or_path}. Give a TOML file or one of {sorted(known)}."
-        )
+class Split(Settings):
+    """Drawn only where the data gives none."""
+
+    val: float = Field(0.15, gt=0, lt=1)
+    test: float = Field(0.15, ge=0, lt=1)
+    by_date: str = ""
+    """A column of dates: the earliest rows train and the latest test."""
+
+
+class Images(Settings):
+    sizes: list[PositiveInt] = Field(default_factory=list)
+    """The first that the time budget allows; the backbone's own if there is none."""
+    method: Method = "field"
+    modality: Literal["auto", "fundus", "other"] = "auto"
+    """Only fundus photographs have their field cut out."""
+    zoom: float = Field(1.0, ge=1, le=2)
+    views: Views = "single"
+
+
+class Augmentation(Settings):
+    camera: bool = False
+    """Vary a cropped field as cameras do, in place of the next six settings."""
+    mirror: Share = 0.5
+    upside_down: Share = 0.0
+    rotation: NonNegativeFloat = 0.0
+    shift: Share = 0.0
+    scale: float = Field(0.0, ge=0, lt=1)
+    brightness: Share = 0.0
+    smallest_crop: float = Field(1.0, gt=0, le=1)
+    rand_augment: str = Field("", pattern=r"^(rand(-(m|n|mstd|mmax|inc|p)[\d.]+)*)?$")
+    erasing: Share = 0.0
+    mixing: Share = 0.0
+    """The share of batches that are mixed, by MixUp or CutMix with equal odds."""
+    mixup_alpha: PositiveFloat = 0.2
+    cutmix_alpha: PositiveFloat = 1.0
+
+
+class Loss(Settings):
+    smoothing: float = Field(0.0, ge=0, lt=1)
+    positive_weight: PositiveFloat = 1.0
+    rarity_power: Share = 0.0
+    """A case of a class n times rarer weighs n ** power times as much."""
+    order_weight: NonNegativeFloat = 0.0
+    """Of the ranked probability score, by which a far grade is a worse mistake than a near one."""
+
+
+class Stage(Optimisation):
+    """Passes over the training images, starting from the best weights so far."""
+
+    epochs: PositiveInt
+    warm_up_epochs: NonNegativeFloat = 0.0
+    final_learning_rate: NonNegativeFloat = 0.0
+    epoch_rates: list[PositiveFloat] = Field(default_factory=list)
+    """Factors on the learning rates by epoch, in place of the cosine. The last repeats."""
+    patience: PositiveInt | None = None
+    clip: PositiveFloat | None = None
+    only: Regex = ""
+    unless: Regex = ""
+    """With `only`, regular expressions for the backbones that go through this stage."""
+
+    def applies_to(self, backbone: str) -> bool:
+        barred = self.unless and re.search(self.unless, backbone)
+        return bool(re.search(self.only, backbone)) and not barred
+
+
+class Recipe(Settings):
+    """For a user's own labels, of whatever kind."""
+
+    name: str
+    backbones: list[str] = Field(min_length=1)
+    combine: Literal["best", "ensemble"] = "best"
+    pretrained: bool = True
+    seed: NonNegativeInt = 0
+    probe: bool = False
+    """Begin by tuning the head on frozen features."""
+    minutes: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """For the whole run: the stages are shortened to fit."""
+    select_by: Literal["loss", "auroc", "f1"] = "loss"
+    resampling_power: list[Share] = Field(default_factory=lambda: [0.0], min_length=1)
+    """A class n times rarer is drawn n ** power times as often. By epoch; the last repeats."""
+    split: Split = Split()
+    images: Images = Images()
+    augmentation: Augmentation = Augmentation()
+    loss: Loss = Loss()
+    stages: list[Stage] = Field(default_factory=list)
+
+
+class AdaptationRecipe(Settings):
+    """Fits an existing screener to a clinic's labels."""
+
+    task: Literal["screening"]
+    name: str
+    backbone: str = "bundled"
+    seed: NonNegativeInt = 0
+    mapping: Path | None = None
+    """Needed unless the labels are condition ids."""
+    referral_sensitivity: float = Field(gt=0, lt=1)
+    fewest_cases: PositiveInt = 5
+    """A condition with fewer training cases keeps its old output."""
+    split: Split = Split()
+
+
+AnyRecipe: TypeAlias = Recipe | ScreenerRecipe | AdaptationRecipe
+
+
+def read_recipe(source: str | Path | AnyRecipe, **changes: Any) -> AnyRecipe:
+    """From a name, a file or another recipe. `changes` other than None replace top-level keys."""
+    if isinstance(source, AnyRecipe):
+        path, content = Path(source.name), source.model_dump()
+    else:
+        known = {path.stem: path for path in RECIPES.glob("*.toml")}
+        path = known.get(str(source), Path(source))
+        if not path.is_file():
+            raise RetinakitError(f"No recipe {source}. Give a TOML file or one of {sorted(known)}.")
+        content = read_toml(path)
+        if isinstance(content.get("mapping"), str):
+            content["mapping"] = path.parent / content["mapping"]
+    kind: type[AnyRecipe] = Recipe
+    if "task" in content:
+        kind = ScreenerRecipe if "sources" in content else AdaptationRecipe
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if kind is Recipe and "backbone" in changes:
+        changes["backbones"] = [changes.pop("backbone")]
+    if foreign := [key for key in changes if key not in kind.model_fields]:
+        raise RetinakitError(f"The recipe {path.stem} has no use for --{foreign[0]}.")
     with faults_named(path):
-        recipe = ScreenerRecipe.model_validate(read_toml(path))
-    return recipe.model_copy(update={"mapping": path.parent / recipe.mapping})
+        return kind.model_validate(content | changes)

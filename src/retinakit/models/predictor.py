@@ -1,0 +1,59 @@
+"""Run a whole model folder: every member, on every test-time view."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.errors import UnreadableImageError
+from retinakit.imaging.decode import ImageSource
+from retinakit.imaging.preparation import Preprocessing, is_blank
+from retinakit.models.card import Card
+from retinakit.models.runner import Outputs, Runner
+
+BLANK = "the picture is blank"
+
+
+class Predictor:
+    """Safe to share between threads."""
+
+    def __init__(self, folder: Path, *, concurrent: bool = False, fundus: bool = True) -> None:
+        """Without `fundus`, a model of fundus photographs sees whole pictures instead."""
+        self.card = Card.read(folder)
+        self._members = []
+        for graph in (self.card.graphs[name] for name in self.card.members):
+            preprocessing = graph.preprocessing if fundus else graph.preprocessing.without_field()
+            self._members.append((preprocessing, Runner(folder, graph, concurrent=concurrent)))
+
+    def logits(self, source: ImageSource) -> NDArray[np.float64]:
+        """(outputs,) before calibration; for regression, the value itself."""
+        logits = np.array([[view.logits for view in member] for member in self._run(source)])
+        return mean_logits(logits.reshape(-1, logits.shape[-1]), self.card.task)
+
+    def features(self, source: ImageSource) -> NDArray[np.float32]:
+        """Averaged over views, and one member's after another's."""
+        means = [np.mean([view.features for view in member], 0) for member in self._run(source)]
+        return np.concatenate(means)
+
+    def _run(self, source: ImageSource) -> list[list[Outputs]]:
+        inputs = {how: inputs_of(source, how) for how in {how for how, _ in self._members}}
+        return [[run(pixels) for pixels in inputs[how]] for how, run in self._members]
+
+
+def inputs_of(source: ImageSource, preprocessing: Preprocessing) -> NDArray[np.float32]:
+    square = preprocessing.square(source)
+    if is_blank(square):  # a network would still answer, and might say "healthy"
+        raise UnreadableImageError(BLANK)
+    return preprocessing.inputs(square)
+
+
+def mean_logits(logits: NDArray[np.floating], task: str) -> NDArray[np.float64]:
+    """From (..., opinions, outputs), the logits of the opinions' mean probability."""
+    values = logits.astype(np.float64)
+    if task == "regression":
+        return np.asarray(values.mean(axis=-2))
+    if task == "multilabel":
+        yes, no = (np.logaddexp.reduce(-np.logaddexp(0, x), axis=-2) for x in (-values, values))
+        return np.asarray(yes - no)
+    logs = values - np.logaddexp.reduce(values, axis=-1, keepdims=True)
+    return np.asarray(np.logaddexp.reduce(logs, axis=-2) - np.log(values.shape[-2]))

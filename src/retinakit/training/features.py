@@ -1,0 +1,87 @@
+"""A network's pooled features for cropped images, computed once for any given weights."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from retinakit.imaging.preparation import Preprocessing
+from retinakit.progress import track
+from retinakit.training.network import Network
+from retinakit.training.processes import once, shared_out, start_accelerator
+
+_IMAGES_PER_SAVE = 128
+
+
+def batch_features(network: Network, inputs: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """(N, views, width) for N arrays of (views, size, size, 3), on the network's device."""
+    pixels = torch.from_numpy(np.concatenate(inputs)).to(network.head.weight.device)
+    with torch.no_grad():
+        features = network.eval().pool(network.feature_maps(pixels))
+    return features.cpu().numpy().reshape(len(inputs), -1, features.shape[-1])
+
+
+def features_of(
+    network: Network,
+    preprocessing: Preprocessing,
+    squares: NDArray[np.uint8],
+    rows: Sequence[int],
+    cache: Path | None = None,
+) -> NDArray[np.float32]:
+    """(rows, views, width). Runs that share the folder `cache` share the work."""
+    device = start_accelerator().device
+    network.to(device)
+    batch = 4 if device.type == "cpu" else 32  # small batches stay in a processor's cache
+
+    def compute(part: Sequence[int]) -> list[NDArray[np.float32]]:
+        batches = (part[start : start + batch] for start in range(0, len(part), batch))
+        inputs = ([preprocessing.inputs(squares[row]) for row in each] for each in batches)
+        return [features for each in inputs for features in batch_features(network, each)]
+
+    if cache is None:
+        return np.stack(shared_out(compute, rows))
+    store, model = cache / "features.sqlite", _identity(network, preprocessing)
+
+    def cached(part: Sequence[int]) -> list[NDArray[np.float32]]:
+        # By content, so that no change to a file or a model can meet stale features.
+        keys = {row: hashlib.sha256(model + squares[row].tobytes()).digest() for row in part}
+        found = once(lambda: _stored(store, list(keys.values())))
+        missing = [row for row in part if keys[row] not in found]
+        computed = zip(missing, shared_out(compute, missing), strict=True)
+        fresh = {keys[row]: features.tobytes() for row, features in computed}
+        once(lambda: _store(store, fresh))
+        found |= fresh
+        width = network.head.in_features
+        return [np.frombuffer(found[keys[row]], np.float32).reshape(-1, width) for row in part]
+
+    starts = track(range(0, len(rows), _IMAGES_PER_SAVE), "Features")
+    return np.stack([x for start in starts for x in cached(rows[start:][:_IMAGES_PER_SAVE])])
+
+
+def _identity(network: Network, preprocessing: Preprocessing) -> bytes:
+    digest = hashlib.sha256(f"{preprocessing!r}{network.mean}{network.std}".encode())
+    for name, tensor in network.encoder.state_dict().items():
+        digest.update(name.encode() + tensor.cpu().numpy().tobytes())
+    return digest.digest()
+
+
+def _connect(store: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(store, timeout=600)
+    database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
+    return database
+
+
+def _stored(store: Path, keys: list[bytes]) -> dict[bytes, bytes]:
+    with closing(_connect(store)) as database:
+        marks = ",".join("?" * len(keys))
+        return dict(database.execute(f"SELECT * FROM features WHERE key IN ({marks})", keys))
+
+
+def _store(store: Path, features: dict[bytes, bytes]) -> None:
+    with closing(_connect(store)) as database, database:
+        database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", features.items())

@@ -1,0 +1,82 @@
+"""The loss for each kind of target, and the validation figures that choose between weights."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.metrics import f1_score, roc_auc_score
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
+
+from retinakit.datasets.dataset import Dataset
+from retinakit.datasets.targets import Task
+from retinakit.training.recipe import Loss
+
+
+class Objective:
+    """Class frequencies and the scale of a regression come from the training rows alone."""
+
+    def __init__(self, training: Dataset, settings: Loss) -> None:
+        self.task, self._settings = training.target.task, settings
+        self.outputs = len(training.target.classes) or 1
+        self.centre, self.spread = 0.0, 1.0
+        if self.task is Task.REGRESSION:
+            self.centre, self.spread = (
+                float(training.truth.mean()),
+                float(training.truth.std()) or 1,
+            )
+        cases = (self.targets(training.truth) == 1).sum(dim=0).clamp(min=1)
+        self._weights = settings.positive_weight * (cases.max() / cases) ** settings.rarity_power
+
+    def targets(self, truth: NDArray[Any]) -> Tensor:
+        """(N, outputs): 1, 0 and NaN for unknown, or standardised values."""
+        if self.task is Task.REGRESSION:
+            truth = (truth[:, None] - self.centre) / self.spread
+        elif self.task is not Task.MULTILABEL:
+            truth = np.eye(self.outputs)[truth]
+        return torch.tensor(truth, dtype=torch.float32)
+
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self.task is Task.REGRESSION:
+            return smooth_l1_loss(logits, targets)
+        smoothing, weights = self._settings.smoothing, self._weights.to(logits.device)
+        soft = (1 - smoothing) * targets.nan_to_num() + smoothing / max(self.outputs, 2)
+        if self.task is Task.MULTILABEL:
+            losses = binary_cross_entropy_with_logits(logits, soft, reduction="none")
+            # Over all cells, so that a cell weighs the same however many beside it are unknown.
+            return (losses * weights**soft * ~targets.isnan()).mean()
+        losses = -(soft * logits.log_softmax(dim=1)).sum(dim=1)
+        if self.task is Task.ORDINAL:
+            ranked = (logits.softmax(dim=1) - targets).cumsum(dim=1).square().sum(dim=1)
+            losses = losses + self._settings.order_weight * ranked
+        return (losses * (targets @ weights)).mean() / weights.min()
+
+    def measure(self, logits: NDArray[np.floating], truth: NDArray[Any]) -> dict[str, float]:
+        """`loss` is the plain log loss or the mean absolute error; the others are macro means."""
+        scores, targets = torch.tensor(logits, dtype=torch.float32), self.targets(truth)
+        if not scores.isfinite().all():
+            return {"loss": np.inf}
+        if self.task is Task.REGRESSION:
+            return {"loss": self.spread * (scores - targets).abs().mean().item()}
+        known = ~targets.isnan()
+        if self.task is Task.MULTILABEL:
+            loss = binary_cross_entropy_with_logits(scores[known], targets[known])
+            called = scores >= 0
+        else:
+            scores = scores.log_softmax(dim=1)
+            loss = -(targets * scores).sum(dim=1).mean()
+            called = torch.eye(self.outputs, dtype=torch.bool)[scores.argmax(dim=1)]
+        figures = {"loss": loss.item()}
+        cells = [
+            (known[:, k], k) for k in range(self.outputs) if {0, 1} <= {*targets[:, k].tolist()}
+        ]
+        for name, metric, given in (("auroc", roc_auc_score, scores), ("f1", f1_score, called)):
+            if values := [metric(targets[at].int().numpy(), given[at].numpy()) for at in cells]:
+                figures[name] = float(np.mean(values))
+        return figures
+
+
+def merit(figures: dict[str, float], select_by: str) -> tuple[float, float]:
+    """Higher is better. The loss settles ties, and stands in for a figure that is undefined."""
+    return 0 if select_by == "loss" else figures.get(select_by, 0), -figures["loss"]

@@ -1,0 +1,43 @@
+"""Share work among the processes that Accelerate or torchrun started; one is the usual case."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from accelerate import Accelerator, InitProcessGroupKwargs
+from accelerate.utils import broadcast_object_list, gather_object
+
+from retinakit.errors import RetinakitError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def start_accelerator() -> Any:
+    # The others wait while the first process decodes a whole dataset.
+    patience = InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=12))
+    return Accelerator(cpu=not torch.accelerator.is_available(), kwargs_handlers=[patience])
+
+
+def once(work: Callable[[], Outcome]) -> Outcome:
+    """Run in the first process alone; every process gets its result, or its error."""
+    outcome: list[Any] = [None]
+    if start_accelerator().is_main_process:
+        try:
+            outcome[0] = work()
+        except RetinakitError as error:
+            outcome[0] = error
+    result: Outcome = broadcast_object_list(outcome)[0]
+    if isinstance(result, RetinakitError):
+        raise result
+    return result
+
+
+def shared_out(
+    work: Callable[[Sequence[Item]], list[Outcome]], items: Sequence[Item]
+) -> list[Outcome]:
+    """Each process works on a part of `items`; all get every outcome, in order."""
+    accelerator = start_accelerator()
+    part = -(-len(items) // accelerator.num_processes)
+    return list(gather_object(work(items[accelerator.process_index * part :][:part])))

@@ -1,0 +1,72 @@
+"""The rows of predictions.csv, the same from `train` and from `predict`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retinakit.clinical.grading import Status
+from retinakit.models.card import Card
+from retinakit.screening.result import RESULT_COLUMNS, Result
+
+_OURS = {"label", "prediction", "conformal_set", "status", "reason", "fitted", "run"}
+_ALSO_OURS = ("p_", "label_")
+
+
+def result_columns(card: Card) -> list[str]:
+    sets = ["conformal_set"] if card.calibration.conformal else []
+    if card.task == "screening":
+        verdict = [name for name in RESULT_COLUMNS if name not in ("image", "patient", "eye")]
+        return list(dict.fromkeys(["prediction", *sets, *verdict]))
+    return ["prediction", *sets, *(f"p_{name}" for name in card.classes), "status", "reason"]
+
+
+def predicted(card: Card, logits: NDArray[np.float64]) -> dict[str, object]:
+    graded = {"status": Status.GRADED, "reason": ""}
+    if card.task == "regression":
+        return {"prediction": f"{logits[0]:.7g}", **graded}
+    decision = card.calibration.apply(logits, card.classes, multilabel=card.task == "multilabel")
+    return {
+        "prediction": ";".join(decision.called),
+        "conformal_set": ";".join(decision.conformal_set or ()),
+        **{f"p_{name}": f"{chance:.8g}" for name, chance in decision.probabilities.items()},
+        **graded,
+    }
+
+
+def screened(card: Card, result: Result) -> dict[str, object]:
+    """A screener's row: that of results.csv, with its findings as the prediction."""
+    row: dict[str, object] = dict(result.row())
+    row["prediction"] = row["findings"]
+    if result.p_referable is not None:
+        members = card.calibration.screening_set(result.p_referable, result.probabilities)
+        row["conformal_set"] = ";".join(members or ())
+    return {name: row.get(name) for name in result_columns(card)}
+
+
+def failed(card: Card, reason: str) -> dict[str, object]:
+    return dict.fromkeys(result_columns(card)) | {"status": Status.ERROR, "reason": reason}
+
+
+def passed_through(card: Card, columns: Iterable[str]) -> dict[str, str]:
+    """What each column of an input table is called in predictions.csv."""
+    labels = {name.casefold(): "label" for name in card.label_columns}
+    if card.task == "multilabel" and card.label_columns == card.classes:
+        labels = {name.casefold(): f"label_{name}" for name in card.classes}
+    columns = list(columns)
+    if not labels.keys() & {name.casefold() for name in columns}:
+        # The truth may already be named as predictions.csv names it.
+        labels = {x.casefold(): x for x in ("label", *(f"label_{c}" for c in card.classes))}
+    ours = _OURS | {*result_columns(card)} | ({"referable"} & {*card.classes})
+
+    def harmless(name: str) -> str:
+        # A user's `p_value` or `status` must not be read as a class or as our verdict.
+        folded = name.casefold()
+        return f"input_{name}" if folded in ours or folded.startswith(_ALSO_OURS) else name
+
+    return {name: labels.get(name.casefold()) or harmless(name) for name in columns}
+
+
+def renamed(cells: Mapping[Any, object], names: Mapping[str, str]) -> dict[str, object]:
+    return {new: cells.get(old, "") for old, new in names.items()}

@@ -1,0 +1,144 @@
+"""`--recipe screening`: adapt a screener to a clinic's labels, and report old against new."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from retinakit.clinical.conditions import CLASS_COUNT
+from retinakit.datasets.dataset import Dataset
+from retinakit.datasets.inputs import Input
+from retinakit.datasets.mapping import Evidence
+from retinakit.datasets.spreadsheet import write_table
+from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.models.card import Card, checksum, model_folder
+from retinakit.models.predictor import Predictor
+from retinakit.training.adaptation import Cases, Head, referral_threshold, teachable_outputs
+from retinakit.training.folder import training_source
+from retinakit.training.recipe import AdaptationRecipe
+from retinakit.workflows.evaluate import EACH_MODEL, evaluate, write_metrics
+from retinakit.workflows.output import claim_output
+from retinakit.workflows.predict import answerer
+from retinakit.workflows.predict_inputs import Scan, each_scan
+from retinakit.workflows.predict_table import failed, passed_through, renamed, result_columns
+from retinakit.workflows.train_work import OUTPUTS
+
+CLINIC_OUTPUTS = (*OUTPUTS, "old.csv", EACH_MODEL)
+_CASES_FOR_A_THRESHOLD = 20
+
+
+def starting_screener(recipe: AdaptationRecipe) -> Path:
+    folder = model_folder(recipe.backbone)
+    if folder is None or Card.read(folder).task != "screening":
+        raise RetinakitError(f"{recipe.backbone} is not a screening model, so cannot be adapted.")
+    return folder
+
+
+def adapt_screener(
+    dataset: Dataset,
+    evidence: Mapping[int, Evidence],
+    recipe: AdaptationRecipe,
+    *,
+    work: Path,
+    say: Callable[[str], object],
+) -> None:
+    """Writes beside `work`."""
+    old, out = starting_screener(recipe), work.parent
+    train, val, test = (dataset.take(dataset.table["split"] == x) for x in ("train", "val", "test"))
+    if not len(test):
+        raise RetinakitError("Old and new cannot be compared without test rows.")
+    predictor = Predictor(old, concurrent=True)
+    cases = [_cases(predictor, rows, evidence, say) for rows in (train, val)]
+    card = _write_adapted(old, work / "model", cases, recipe, say)
+    trained_on = card.training_data | training_source(dataset.source, len(train))
+    card.model_copy(update={"training_data": trained_on}).write(work / "model")
+
+    _write_results(old, test, work / "old.csv")
+    _write_results(work / "model", test, work / "new.csv")
+    _write_results(work / "model", val, work / "validation.csv")
+    claim_output(out, CLINIC_OUTPUTS, overwrite=True)
+    for name in ("model", "validation.csv"):
+        shutil.move(work / name, out / name)
+    shutil.copyfile(work / "old.csv", out / "old.csv")
+    shutil.copyfile(work / "new.csv", out / "predictions.csv")
+    images = dataset.source if dataset.source.is_dir() else dataset.source.parent
+    compared = evaluate([work / "old.csv", work / "new.csv"], out=out, images=images)
+    _, new = compared.models.values()
+    write_metrics(out, new.as_json() | {"old_against_new": compared.metrics})
+    say(str(compared))
+
+
+def _scans(rows: Dataset) -> list[Scan]:
+    return [Scan(Input(*pair)) for pair in zip(rows.table["image"], rows.paths, strict=True)]
+
+
+def _cases(
+    predictor: Predictor,
+    rows: Dataset,
+    evidence: Mapping[int, Evidence],
+    say: Callable[..., object],
+) -> Cases:
+    usable = {}
+    outcomes = each_scan(predictor.features, _scans(rows), "Features")
+    for row, (scan, features) in zip(rows.table.index, outcomes, strict=True):
+        if isinstance(features, UnreadableImageError):
+            say(f"Left out {scan.input.name}: {features}.")
+        else:
+            usable[row] = features
+    if not usable:
+        raise RetinakitError(f"No {rows.table['split'].iloc[0]} photograph can be used.")
+    return Cases(np.stack(list(usable.values())), [evidence[row] for row in usable])
+
+
+def _write_adapted(
+    old: Path, new: Path, cases: list[Cases], recipe: AdaptationRecipe, say: Callable[..., object]
+) -> Card:
+    card, (train, val) = Card.read(old), cases
+    graph, calibration = card.graphs["encoder"], card.calibration
+    head = Head(old / graph.file, calibration.temperature)
+    enough = len(head.referable_scores([val])) >= _CASES_FOR_A_THRESHOLD
+    judges = [val] if enough else [train, val]
+    old_scores, old_threshold = head.referable_scores(judges), calibration.thresholds["referable"]
+    outputs = teachable_outputs(train.evidence, recipe.fewest_cases)
+    if not outputs.any():
+        outcome = f"No condition has {recipe.fewest_cases} training cases and as many without it."
+    elif head.adapt(train, val, outputs):
+        classes = ", ".join(map(str, np.flatnonzero(outputs[:CLASS_COUNT])))
+        outcome = f"Adapted classes: {classes or 'none'}. The others' outputs are unchanged."
+    else:
+        outcome = "Adapting did not help on validation rows, so the old outputs are kept."
+    threshold = referral_threshold(
+        old_scores, head.referable_scores(judges), old_threshold, recipe.referral_sensitivity
+    )
+    notes = [outcome, f"Referral threshold: {old_threshold:.3g} before, {threshold:.3g} now."]
+    if not enough:
+        notes.append("Validation has few referable cases, so training rows helped to set it.")
+    say("\n".join(notes))
+
+    shutil.copytree(old, new, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    new.chmod(0o755)  # the bundled model may be installed read-only
+    head.save(new / graph.file)
+    # Conformal sets and measured figures belonged to the old head.
+    refitted = {"thresholds": calibration.thresholds | {"referable": threshold}, "conformal": None}
+    changes = {
+        "name": recipe.name,
+        "graphs": card.graphs
+        | {"encoder": graph.model_copy(update={"sha256": checksum(new / graph.file)})},
+        "calibration": calibration.model_copy(update=refitted),
+        "figures": {"adaptation": {"from": card.name, "notes": notes}},
+        "recipe": recipe.model_dump(mode="json"),
+    }
+    return card.model_copy(update=changes)
+
+
+def _write_results(model: Path, rows: Dataset, path: Path) -> None:
+    card = Card.read(model)
+    names = passed_through(card, rows.table.columns)
+    outcomes = each_scan(answerer(model, concurrent=True), _scans(rows), "Screening")
+    table = (
+        {**renamed(given, names), **(failed(card, str(x)) if isinstance(x, Exception) else x)}
+        for given, (_, x) in zip(rows.table.to_dict("records"), outcomes, strict=True)
+    )
+    columns = ["image", "label", *result_columns(card), *names.values()]
+    write_table(path, list(dict.fromkeys(columns)), table)

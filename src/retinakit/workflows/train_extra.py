@@ -1,0 +1,10 @@
+"""Name the extra that brings PyTorch, where a command cannot go on without it."""
+
+from importlib.util import find_spec
+
+from retinakit.errors import RetinakitError
+
+
+def require_training(purpose: str) -> None:
+    if not all(map(find_spec, ("torch", "timm", "accelerate", "onnx"))):
+        raise RetinakitError(f"{purpose} needs PyTorch: pip install 'retinakit[train]'")
