@@ -1,9 +1,10 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
 import retinakit
 from retinakit import RetinakitError
@@ -139,14 +140,30 @@ def test_a_clinic_tunes_a_screener_to_its_own_grades(cli, model, tmp_path, colum
     assert "cannot be its test" in printed
 
 
-def test_screen_applies_the_bundled_models_new_calibration(screener, example_photo, tmp_path):
-    labels = ["0.0", "1.0"] * 30
-    results = results_table(screening_logits(np.random.default_rng(0), labels, 0.5))
-    path = saved(results.assign(label=labels), tmp_path / "results.csv")
-    result = retinakit.calibrate(path, out=tmp_path)
-    before, after = (
-        s.screen(example_photo).p_referable for s in (screener, retinakit.Screener(result.model))
-    )
+def test_the_screener_applies_the_bundled_models_new_calibration(screener, example_photo, tmp_path):
+    logits = screening_logits(np.random.default_rng(0), ["0.0", "1.0"] * 30, 0.5)
+    results = results_table(logits).assign(label=["no", "yes"] * 30)
+    results.loc[0, "image"] = str(example_photo)
+    result = retinakit.calibrate(saved(results, tmp_path / "results.csv"), out=tmp_path)
+    tuned = retinakit.Screener(result.model)
+    before, after = screener.screen(example_photo), tuned.screen(example_photo)
+
     change = result.calibration.temperature / screener.card.calibration.temperature
     assert change < 0.8
-    assert after == pytest.approx(expit(np.log(before / (1 - before)) / change), rel=1e-3)
+    assert after.p_referable == pytest.approx(expit(logit(before.p_referable) / change), rel=1e-3)
+    cells = tuned.calibration_cells(replace(after, p_referable=1.0), example_photo)
+    assert cells == {"conformal_set": "referable", "fitted": True}
+    assert (screener.calibration_columns, tuned.calibration_columns) == ((), tuple(cells))
+
+
+def test_a_screeners_sets_are_measured_on_both_sides_and_its_fitted_rows_refused(tmp_path):
+    results = results_table(screening_logits(np.random.default_rng(0), ["0.0", "1.0"] * 2))
+    sets = ["not referable", "referable", "referable", "referable;not referable"]
+    results = results.assign(label=["no", "yes"] * 2, conformal_set=sets, fitted=False)
+    path = saved(results, tmp_path / "results.csv")
+    figures = retinakit.evaluate(path, out=tmp_path, draws=20).metrics["per_class"]["referable"]
+    names = ("coverage", "set_size", "control_coverage", "control_set_size")
+    assert [figures[name]["value"] for name in names] == [1, 1.5, 0.5, 1]
+    saved(results.assign(fitted=[False, False, True, False]), path)
+    with pytest.raises(RetinakitError, match=r"row 4: .* cannot be its test"):
+        retinakit.evaluate(path, out=tmp_path, overwrite=True)

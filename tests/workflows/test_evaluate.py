@@ -101,6 +101,7 @@ def test_rows_that_trained_the_model_are_not_its_test(tmp_path):
     table = pd.DataFrame({"image": range(6), "label": range(6), "prediction": 2.5})
     mixed = saved(table.assign(split=["train", "val", "test"] * 2), tmp_path / "mixed.csv")
     assert retinakit.evaluate(mixed, out=tmp_path / "a").metrics["n"] == 2
+    assert retinakit.evaluate(mixed, out=tmp_path / "all", split="all").metrics["n"] == 6
     fitted = saved(table.assign(split="val"), tmp_path / "validation.csv")
     with pytest.raises(RetinakitError, match="not its test"):
         retinakit.evaluate(fitted, out=tmp_path / "b")

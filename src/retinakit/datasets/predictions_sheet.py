@@ -20,6 +20,7 @@ from retinakit.errors import RetinakitError
 
 SCORE_PREFIX = "p_"
 LABEL_PREFIX = "label_"
+EVERY_SPLIT = "all"
 OWN_SPLIT = " split"
 """The split that the predictions table itself gives, which is the model's own."""
 _KNOWN_COLUMNS = (
@@ -105,7 +106,7 @@ def read_sheet(
         sheet = Sheet(table, faults, table, faults)
     else:
         sheet = _joined(table, faults, truth, columns)
-    return sheet if split is None else _one_split(sheet, split)
+    return sheet if split is None or split == EVERY_SPLIT else _one_split(sheet, split)
 
 
 def _joined(table: pd.DataFrame, faults: Faults, truth: Path, columns: Sequence[str]) -> Sheet:

@@ -59,6 +59,10 @@ def read_predictions(
     return {name: _by_run(view) for name, view in views.items()}
 
 
+def noting(views: Views, *notes: str) -> Views:
+    return {name: view.noting(*notes) for name, view in views.items()}
+
+
 def _predictions(sheet: Sheet, label: str, readers: Sequence[str]) -> Predictions:
     columns = prefixed(sheet.table, SCORE_PREFIX)
     if not columns and "prediction" not in sheet.table:

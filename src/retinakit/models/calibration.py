@@ -1,6 +1,7 @@
 """What was fitted to a model's predictions after training, and how it is applied."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -59,7 +60,7 @@ class Calibration(Settings):
 
     def was_fitted_on(self, file: Path) -> bool:
         """The `fitted` column of a calibrated model's tables, by which `evaluate` refuses a row."""
-        if not self.fitted_on or not file.is_file():
+        if not self.fitted_on or not os.access(file, os.R_OK) or not file.is_file():
             return False
         content = f":{digest(file.read_bytes())}"
         return any(entry.endswith(content) for entry in self.fitted_on)

@@ -28,12 +28,12 @@ def comparison_sections(contest: Contest, extra: Sequence[Section] = ()) -> list
     first = next(iter(contest.models.values()))
     sections = [_models(contest, models)]
     if contest.tests:
-        tables = _test_tables(contest.tests, "")
+        tables = paired_tables(contest.tests, "")
         sections.append(Section("Paired tests", _verdict(contest, contest.tests), tables))
     referrals = {n: m.referral.chosen.summary for n, m in contest.models.items() if m.referral}
     if contest.referral_tests:
         tables = [summaries_table("referral", "Refer or not", "Model", referrals)]
-        tables += _test_tables(contest.referral_tests, "referral_")
+        tables += paired_tables(contest.referral_tests, "referral_")
         sections.append(Section("Referral", _verdict(contest, contest.referral_tests), tables))
     if first.images.classes:
         sections.append(Section("Each class", tables=[_class_table(models)]))
@@ -87,7 +87,7 @@ def _verdict(contest: Contest, tests: Sequence[Comparison]) -> str:
     )
 
 
-def _test_tables(tests: Sequence[Comparison], prefix: str) -> list[Table]:
+def paired_tables(tests: Sequence[Comparison], prefix: str) -> list[Table]:
     families: dict[tuple[str, str], list[Comparison]] = {}
     for test in tests:
         name, caption = test.metric, metric_name(test.metric)

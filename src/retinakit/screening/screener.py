@@ -56,6 +56,18 @@ class Screener:
             return result.noting(Note.EYE_CONFLICT)
         return result
 
+    @property
+    def calibration_columns(self) -> tuple[str, ...]:
+        """What `calibrate` adds to results.csv."""
+        return ("conformal_set", "fitted") if self.card.calibration.conformal else ()
+
+    def calibration_cells(self, result: Result, file: Path) -> dict[str, str | bool]:
+        """Only a graded photograph has a set. `evaluate` refuses a `fitted` one as a test."""
+        calibration, members = self.card.calibration, None
+        if result.status is Status.GRADED and result.p_referable is not None:
+            members = calibration.screening_set(result.p_referable, result.probabilities)
+        return {"conformal_set": ";".join(members or ()), "fitted": calibration.was_fitted_on(file)}
+
     def _judge(self, name: str, identity: Identity, cropped: CroppedField) -> Result:
         if cropped.field is None:
             return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))

@@ -47,7 +47,7 @@ def hold_contest(
     weighted = bool(validation_f1 and sum(validation_f1.values()))
     given = validation_f1 if validation_f1 and weighted else dict.fromkeys(tables, 1.0)
     weights, entrants = {}, dict(tables)
-    if all(main.scored and main.classes for main in mains):
+    if len(mains) > 1 and all(main.scored and main.classes for main in mains):
         weights = {name: given[name] / sum(given.values()) for name in tables}
         entrants[ENSEMBLE] = {"classes": soft_vote(mains, list(weights.values()))}
     models = {

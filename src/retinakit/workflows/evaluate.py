@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from retinakit.datasets.inputs import Paths, StrPath
 from retinakit.datasets.predictions_alignment import main_view
-from retinakit.datasets.predictions_table import Views, read_predictions
+from retinakit.datasets.predictions_table import Views, noting, read_predictions
 from retinakit.errors import RetinakitError
 from retinakit.reports.comparison import comparison_sections
 from retinakit.reports.document import DOCUMENT_FILES, write_document
@@ -67,9 +67,13 @@ def evaluate(
     pictures: bool = True,
     draws: int = 1000,
     seed: int = 0,
+    notes: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Evaluated:
-    """Measure one table, or compare several. docs/evaluation.md describes each option."""
+    """Measure one table, or compare several. docs/evaluation.md describes each option.
+
+    `notes` are shown at the top of the report.
+    """
     paths, out = as_paths(predictions), Path(out)
     by, readers, positive = map(as_names, (by, readers, positive))
     plan = Plan(Bootstrap(draws, seed), _choice(Unit, per), by, positive, prevalence)
@@ -79,7 +83,7 @@ def evaluate(
         views = read_predictions(
             path, as_path(truth), label=label, readers=readers, columns=by, split=split
         )
-        tables[name] = as_test(views, as_path(model), folder, split)
+        tables[name] = as_test(noting(views, *notes), as_path(model), folder, split)
 
     contest = None
     if len(tables) == 1:

@@ -9,8 +9,8 @@ from retinakit.datasets.cells import answer
 from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions
 from retinakit.datasets.predictions_alignment import main_view
 from retinakit.datasets.predictions_matching import plain_path
-from retinakit.datasets.predictions_sheet import OWN_SPLIT
-from retinakit.datasets.predictions_table import Views
+from retinakit.datasets.predictions_sheet import EVERY_SPLIT, OWN_SPLIT
+from retinakit.datasets.predictions_table import Views, noting
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration, Conformal, digest
 from retinakit.models.card import Card
@@ -18,21 +18,13 @@ from retinakit.models.card import Card
 
 def as_test(views: Views, model: Path | None, images: Path | None, split: str | None) -> Views:
     """`views`, fit to be reported. With the `model` that made them, they get its conformal sets."""
-    table = main_view(views)
-    if split and not split.casefold().startswith("test"):
+    if split and split.casefold().startswith(("train", "val")):
         note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
-        return {name: view.noting(note) for name, view in views.items()}
-    if (fitted := in_splits(table, OWN_SPLIT, "train", "val")).all():
-        raise RetinakitError(
-            f"{table.source}, row {table.rows.index.min()}: every row's split is train or val. "
-            "Rows that fitted a model are not its test; describe them with --split train or val."
-        )
-    if fitted.any():
-        note = f"Left out {fitted.sum()} train and val rows, which fitted the model."
-        views = {name: view.take(~fitted).noting(note) for name, view in views.items()}
-    elif marked := in_splits(table, "split", "train", "val").sum():
-        note = f"The truth marks {marked} rows as train or val; --split test leaves them out."
-        views = {name: view.noting(note) for name, view in views.items()}
+        return noting(views, note)
+    if split is None:
+        views = _without_training(views)
+    elif split == EVERY_SPLIT:
+        views = noting(views, "Every split is counted: a test only if the model saw none of them.")
     table = main_view(views)
     calibration = Card.read(model).calibration if model else Calibration()
     used = fitted_rows(table, calibration, images)
@@ -46,6 +38,23 @@ def as_test(views: Views, model: Path | None, images: Path | None, split: str | 
         )
     if conformal := calibration.conformal:
         return {name: _with_sets(view, conformal) for name, view in views.items()}
+    return views
+
+
+def _without_training(views: Views) -> Views:
+    table = main_view(views)
+    if (fitted := in_splits(table, OWN_SPLIT, "train", "val")).all():
+        raise RetinakitError(
+            f"{table.source}, row {table.rows.index.min()}: every row's split is train or val, and "
+            "rows that fitted a model are not its test. Describe them with --split train or val; "
+            "if the split is another data set's, add --split all."
+        )
+    if fitted.any():
+        note = f"Left out {fitted.sum()} train and val rows. For an external set, add --split all."
+        return {name: view.take(~fitted).noting(note) for name, view in views.items()}
+    if marked := in_splits(table, "split", "train", "val").sum():
+        note = f"The truth marks {marked} rows as train or val; --split test leaves them out."
+        return noting(views, note)
     return views
 
 
