@@ -1,0 +1,108 @@
+"""`retinakit benchmark`: a study file to every run and one comparison report."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retinakit.datasets.dataset import Dataset, read_dataset
+from retinakit.datasets.inputs import StrPath
+from retinakit.datasets.predictions_labels import ClassNames
+from retinakit.errors import RetinakitError
+from retinakit.workflows.benchmark_study import Study, read_study
+from retinakit.workflows.evaluate import EACH_MODEL, EVALUATION_FILES, as_names
+from retinakit.workflows.output import claim_output
+from retinakit.workflows.train_extra import require_training
+
+if TYPE_CHECKING:
+    from retinakit.workflows.benchmark_report import Benchmarked
+
+_STAMP = "study.txt"
+_RESULTS = (*EVALUATION_FILES, EACH_MODEL, "predictions")
+
+
+def benchmark(
+    study: StrPath,
+    *,
+    out: StrPath,
+    data: StrPath | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], object] = print,
+) -> "Benchmarked":
+    """Run a study, or go on with it. A backbone that cannot be trained does not stop the others.
+
+    `overwrite` lets a changed study use the same `out`; runs that it has not changed are kept.
+    """
+    require_training("A benchmark")
+    from retinakit.training.backbones import find_backbone
+    from retinakit.workflows import benchmark_runs as running
+    from retinakit.workflows.benchmark_report import write_study
+
+    plan, folder = read_study(Path(study))
+    if data is None and plan.data is None:
+        raise RetinakitError(f"The study {plan.name} names no data. Give it with --data.")
+    out, recipes = Path(out), plan.recipes(folder)
+    recipe = next(iter(recipes.values()))
+    for each in recipes.values():
+        find_backbone(each.backbones[0], pretrained=False)  # a misspelling must not cost a night
+    source = Path(data) if data else folder / (plan.data or "")
+    dataset = read_dataset(source, labels=as_names(plan.label), task=plan.task)
+    external = {name: _external(folder / path, dataset) for name, path in plan.external.items()}
+    _check_statistics(plan, dataset)
+
+    cache = out / "cache"
+    _claim(out, running.stamp(plan, recipes, running.data_stamp(dataset)), overwrite)
+    dataset = running.with_holdout(dataset, recipe, cache)
+    if "test" not in set(dataset.table["split"]):
+        raise RetinakitError(f"A study needs a holdout, and {source} leaves no test rows.")
+    runs, failed = running.plan_runs(plan, dataset, recipe.seed), {}
+    for name, each in recipes.items():
+        try:
+            for run in runs:
+                place = run.folder(out, name)
+                say(f"{name}, {place.name}")
+                running.carry_out(
+                    run,
+                    place,
+                    replace(dataset, notes=()),
+                    each,
+                    external=external if run.fraction == 1 else {},
+                    cache=cache,
+                    say=lambda line: say(f"  {line}"),
+                )
+        except RetinakitError as error:
+            if len(failed) + 1 == len(recipes):
+                raise
+            failed[name] = str(error)
+            say(f"Left out {name}: {error}")
+    claim_output(out, _RESULTS, overwrite=True)
+    return write_study(out, plan, recipe, dataset, runs, failed)
+
+
+def _claim(out: Path, stamp: str, overwrite: bool) -> None:
+    record = out / "cache" / _STAMP
+    if not overwrite and not (record.is_file() and record.read_text() == stamp):
+        claim_output(out, [*_RESULTS, "runs"], overwrite=False)
+    claim_output(record.parent, [], overwrite=False)
+    record.write_text(stamp)
+
+
+def _external(path: Path, own: Dataset) -> Dataset:
+    """Its test rows if it has any, so that figures compare with those published on it."""
+    rows = read_dataset(path, labels=own.target.columns, task=own.target.task)
+    names = ClassNames(own.target.classes)
+    if strange := [name for name in rows.target.classes if names.find(name) is None]:
+        raise RetinakitError(f"{path}: the label {strange[0]!r} is not one of {names}.")
+    if "split" in rows.table and (rows.table["split"] == "test").any():
+        rows = rows.take(rows.table["split"] == "test")
+    if shared := {file.resolve() for file in rows.paths} & {file.resolve() for file in own.paths}:
+        raise RetinakitError(f"{path} is no external set: {min(shared)} is in the study's data.")
+    return rows
+
+
+def _check_statistics(plan: Study, dataset: Dataset) -> None:
+    names = ClassNames(dataset.target.classes)
+    if strange := [name for name in plan.statistics.positive if names.find(name) is None]:
+        raise RetinakitError(f"statistics.positive: {strange[0]!r} is not one of {names}.")
+    if absent := [name for name in plan.statistics.by if name not in dataset.table]:
+        raise RetinakitError(f"statistics.by: {dataset.source} has no column {absent[0]!r}.")
