@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import retinakit
+
+Data = Annotated[Path, typer.Option(help="The programme's data folder.", metavar="DIR")]
+
+
+def serve(
+    data: Data,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    dicom_port: Annotated[
+        int | None, typer.Option(help="Also receive DICOM, on this port.", min=1, max=65535)
+    ] = None,
+    certificate: Annotated[Path | None, typer.Option(help="A PEM file, for HTTPS.")] = None,
+    key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
+) -> None:
+    """Run the tele-reading service: clinics upload, the model triages, specialists confirm."""
+    retinakit.serve(
+        data, host=host, port=port, dicom_port=dicom_port, certificate=certificate, key=key
+    )

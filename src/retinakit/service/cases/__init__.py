@@ -1,0 +1,1 @@
+"""The life of a case, from upload to signature or erasure."""

@@ -1,0 +1,1 @@
+"""Receive photographs from cameras, and return results to a PACS."""

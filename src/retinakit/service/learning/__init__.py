@@ -1,0 +1,1 @@
+"""From signed cases to a better model."""

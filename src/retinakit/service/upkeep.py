@@ -1,0 +1,25 @@
+"""Background work. There is no queue to lose: each job does what the tables say is left undone."""
+
+from datetime import UTC
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from retinakit.service.cases.clinic import refer_unfinished
+from retinakit.service.cases.screening import screen_abandoned
+from retinakit.service.dicom.delivery import deliver_due
+from retinakit.service.programme import Programme
+
+
+def start_upkeep(programme: Programme) -> BackgroundScheduler:
+    """Every replica may run it."""
+    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+    scheduler.add_job(screen_abandoned, args=[programme], kwargs={"at_once": True})
+    for job, arguments, seconds in (
+        (screen_abandoned, [programme], 15),
+        (deliver_due, [programme], programme.config.delivery_seconds / 2),
+        (refer_unfinished, [programme], 60),
+        (programme.vault.settle_abandoned, [], 600),
+    ):
+        scheduler.add_job(job, "interval", arguments, seconds=seconds)
+    scheduler.start()
+    return scheduler

@@ -1,0 +1,1 @@
+"""Pages and the HTTP API. They translate, and hold no logic."""
