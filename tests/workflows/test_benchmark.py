@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -91,6 +92,17 @@ def test_runs_share_one_holdout_and_never_divide_a_patient(folder, tmp_path):
     assert (splits[:, ::2] == splits[:, 1::2]).all()
     assert ((halves == whole) | ((halves == "") & (whole == "train"))).all()
     assert (halves == "train").sum() / (whole == "train").sum() == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_patient_in_a_given_holdout_is_not_trained_on(folder, tmp_path):
+    study = Study(name="", backbones=["resnet18"], folds=2)
+    dataset = read_dataset(folder / "own")
+    leaky = replace(dataset, table=dataset.table.assign(split=["test"] * 7 + ["train"] * 41))
+    sealed = benchmark_runs.with_holdout(leaky, study.recipes(folder)["resnet18"], tmp_path)
+    assert [run.splits[6:8] for run in benchmark_runs.plan_runs(study, sealed, 0)] == [
+        ["test", ""]
+    ] * 2
+    assert "1 image(s) outside the holdout" in sealed.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from retinakit.datasets.targets import Task
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
+EVEN_ODDS = 0.5
 REFERABLE = "referable"
 NOT_REFERABLE = "not referable"
 TRUTH_FILE = " file"

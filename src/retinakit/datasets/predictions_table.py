@@ -9,7 +9,7 @@ import pandas as pd
 
 from retinakit.datasets.cells import UNKNOWN, number, read_numbers
 from retinakit.datasets.faults import Faults, rows_named
-from retinakit.datasets.predictions import Floats, Predictions
+from retinakit.datasets.predictions import EVEN_ODDS, Floats, Predictions
 from retinakit.datasets.predictions_labels import ClassNames, read_answers
 from retinakit.datasets.predictions_matching import difference, row_keys
 from retinakit.datasets.predictions_screening import is_screening, screening_views
@@ -24,7 +24,6 @@ from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
 
 MAX_CLASSES = 200
-_EVEN_ODDS = 0.5
 _FEW_VALUES = 50
 
 Views = dict[str, Predictions]
@@ -72,6 +71,8 @@ def _predictions(sheet: Sheet, label: str, readers: Sequence[str]) -> Prediction
     if all(number(name[len(SCORE_PREFIX) :]) is not None for name in columns):
         columns.sort(key=lambda name: number(name[len(SCORE_PREFIX) :]) or 0)
     classes = [name[len(SCORE_PREFIX) :] for name in columns] or _typed_classes(sheet, label)
+    if not classes and readers:
+        raise RetinakitError(f"{sheet.faults.source} is a regression, and --reader needs classes.")
     if not classes:
         return _regression(sheet, label)
     if len(classes) > MAX_CLASSES:
@@ -102,7 +103,7 @@ def _predictions(sheet: Sheet, label: str, readers: Sequence[str]) -> Prediction
         decided = np.eye(len(classes), dtype=bool)[scores.argmax(axis=1)]
     elif decided is None:
         # An empty prediction column of a multi-label table says that nothing was found.
-        decided = (scores >= _EVEN_ODDS) & ("prediction" not in sheet.table)
+        decided = (scores >= EVEN_ODDS) & ("prediction" not in sheet.table)
     sets = None
     if "conformal_set" in sheet.table:
         sets = (~graded | (names.read(sheet.table["conformal_set"], sheet.faults) == 1))[None]

@@ -1,21 +1,20 @@
 """What a yes-or-no decision means for a clinic."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from retinakit.clinical.conditions import CONDITION_IDS, CONDITIONS
-from retinakit.datasets.cells import answer
+from retinakit.datasets.faults import Faults
 from retinakit.datasets.predictions import Floats, Predictions
 from retinakit.datasets.predictions_labels import ClassNames
-from retinakit.datasets.targets import Task
+from retinakit.datasets.targets import Task, read_target
 from retinakit.errors import RetinakitError
 from retinakit.stats.estimate import Estimate, from_draws
 from retinakit.stats.summary import Summary
 
 THRESHOLDS = np.arange(1, 100) / 100
-_HEALTHY = re.compile(r"a?(normal|healthy|control|none)|no[nt]?([ _-]|ref|dr)", re.IGNORECASE)
 
 
 def positive_classes(table: Predictions, named: Sequence[str]) -> tuple[str, ...]:
@@ -29,7 +28,8 @@ def positive_classes(table: Predictions, named: Sequence[str]) -> tuple[str, ...
     if len(table.classes) == 1:
         return table.classes
     if len(table.classes) == 2 and table.task is Task.MULTICLASS:
-        return (sorted(table.classes, key=lambda n: answer(n) != 0 and not _HEALTHY.match(n))[1],)
+        labels = pd.DataFrame({"label": table.classes})
+        return read_target(labels, Task.BINARY, Faults(table.source))[0].classes[1:]
     conditions = [ClassNames(CONDITION_IDS).find(name) for name in table.classes]
     if set(conditions) == set(range(len(CONDITIONS))):
         pairs = zip(table.classes, conditions, strict=True)
@@ -61,7 +61,7 @@ def _plausible(summary: Summary, name: str) -> Floats:
         side = summary.table.truth[:, 0] == (name == "sensitivity")
         units = len(np.unique(summary.table.clusters[side]))
         # The distribution whose tail gives Clopper and Pearson's bound, with half on the value.
-        bounds = np.minimum(np.linspace(0, 1, len(values) + 1)[1:-1], 1) ** (1 / units)
+        bounds = np.linspace(0, 1, len(values) + 1)[1:-1] ** (1 / units)
         bounds[len(bounds) // 2 :] = 1
         values[1:] = np.random.default_rng(units).permutation(bounds if values[0] else 1 - bounds)
     return values

@@ -69,7 +69,7 @@ def _pool(
         return np.where(reduce(np.fmax, labels) == 1, 1, reduce(np.add, labels))
 
     def worst_grade(labels: NDArray[Any]) -> NDArray[Any]:
-        return labels * (np.cumsum(labels[..., ::-1], axis=-1)[..., ::-1] == 1)
+        return np.asarray(labels * (np.cumsum(labels[..., ::-1], axis=-1)[..., ::-1] == 1))
 
     task, truth = table.task, any_label(table.truth)
     readers = {name: any_label(labels) for name, labels in table.readers.items()}

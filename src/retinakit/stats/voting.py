@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from retinakit.datasets.predictions import Predictions
+from retinakit.datasets.predictions import EVEN_ODDS, Predictions
 from retinakit.datasets.targets import Task
-
-_EVEN_ODDS = 0.5
 
 
 def soft_vote(members: Sequence[Predictions], weights: Sequence[float]) -> Predictions:
@@ -26,7 +24,7 @@ def soft_vote(members: Sequence[Predictions], weights: Sequence[float]) -> Predi
     if first.task is Task.MULTICLASS:
         called = np.eye(len(first.classes), dtype=bool)[scores.argmax(axis=-1)]
     else:
-        called = scores >= _EVEN_ODDS
+        called = scores >= EVEN_ODDS
     for member in members:
         called[:, ~member.graded] = member.called[0, ~member.graded]
     return replace(

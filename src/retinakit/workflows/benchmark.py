@@ -55,7 +55,8 @@ def benchmark(
     dataset = running.with_holdout(dataset, recipe, cache)
     if "test" not in set(dataset.table["split"]):
         raise RetinakitError(f"A study needs a holdout, and {source} leaves no test rows.")
-    runs, failed = running.plan_runs(plan, dataset, recipe.seed), {}
+    runs = running.plan_runs(plan, dataset, recipe.seed)
+    failed: dict[str, str] = {}
     for name, each in recipes.items():
         try:
             for run in runs:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from retinakit.datasets.dataset import Dataset
-from retinakit.datasets.splits import holdout, k_fold
+from retinakit.datasets.splits import describe_leaks, find_leaks, holdout, k_fold
 from retinakit.datasets.spreadsheet import write_table
 from retinakit.datasets.tables import read_table
 from retinakit.training.crops import file_stamps
@@ -57,7 +57,23 @@ def with_holdout(dataset: Dataset, recipe: Recipe, cache: Path) -> Dataset:
         partial.replace(record)
     columns, groups, notes = json.loads(record.read_bytes())
     table = dataset.table.assign(**columns)
-    return replace(dataset, table=table, groups=np.array(groups), notes=tuple(notes))
+    return _sealed(replace(dataset, table=table, groups=np.array(groups), notes=tuple(notes)))
+
+
+def _sealed(dataset: Dataset) -> Dataset:
+    """A given split may leak. The holdout stays whole, and what is linked to it is not used."""
+    splits = dataset.table["split"]
+    held = (splits == "test").to_numpy()
+    linked = ~held & np.isin(dataset.groups, dataset.groups[held])
+    warning = describe_leaks(find_leaks(dataset))
+    notes = [note for note in dataset.notes if note != warning]
+    if linked.any():
+        notes.append(
+            f"The given split leaks: {linked.sum()} image(s) outside the holdout share a patient, "
+            "group or eye with one in it, and were not used."
+        )
+    table = dataset.table.assign(split=splits.mask(linked, ""))
+    return replace(dataset, table=table, notes=tuple(notes))
 
 
 def plan_runs(study: Study, dataset: Dataset, seed: int) -> list[Run]:
@@ -65,10 +81,10 @@ def plan_runs(study: Study, dataset: Dataset, seed: int) -> list[Run]:
     given = dataset.table["split"].to_numpy("U5")
     whole = [Run(f"seed-{each}", 1, each, given.tolist()) for each in study.seeds or [seed]]
     if study.folds:
-        folds = np.full(len(dataset), -1)
-        folds[given != "test"] = k_fold(dataset.take(given != "test"), study.folds, seed=seed)
+        pool, folds = np.isin(given, ("train", "val")), np.full(len(dataset), -1)
+        folds[pool] = k_fold(dataset.take(pool), study.folds, seed=seed)
         sides = [
-            np.select([folds < 0, folds == n], ["test", "val"], "train") for n in range(study.folds)
+            np.select([~pool, folds == n], [given, "val"], "train") for n in range(study.folds)
         ]
         whole = [Run(f"fold-{n + 1}", 1, seed + n, side.tolist()) for n, side in enumerate(sides)]
     fractions = sorted(set(study.fractions) - {1})
@@ -102,8 +118,17 @@ def carry_out(
         say("Finished earlier.")
     else:
         # The study has claimed this folder, and `train` goes on with its own interrupted work.
-        options = {"seed": run.seed, "splits": run.splits, "cache": cache, "say": say}
-        train(dataset, out=folder, recipe=recipe, report=False, overwrite=True, **options)  # type: ignore[arg-type]
+        train(
+            dataset,
+            out=folder,
+            recipe=recipe,
+            seed=run.seed,
+            splits=run.splits,
+            cache=cache,
+            report=False,
+            overwrite=True,
+            say=say,
+        )
         (folder / _FINISHED).write_text(trained)
     for name, rows in external.items():
         place, predicted = external_folder(folder, name), stamp(trained, data_stamp(rows))

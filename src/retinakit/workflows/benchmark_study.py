@@ -17,7 +17,7 @@ STUDIES = Path(__file__).with_name("studies")
 
 class Statistics(Settings):
     correction: Correction = Correction.HOLM
-    draws: int = Field(1000, ge=0, le=MAX_DRAWS)
+    draws: int = Field(default=1000, ge=0, le=MAX_DRAWS)
     by: list[str] = Field(default_factory=list)
     positive: list[str] = Field(default_factory=list)
 

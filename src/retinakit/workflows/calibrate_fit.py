@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from retinakit.clinical.probabilities import Probabilities
-from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Floats, Predictions
+from retinakit.datasets.predictions import (
+    EVEN_ODDS,
+    NOT_REFERABLE,
+    REFERABLE,
+    Flags,
+    Floats,
+    Predictions,
+)
 from retinakit.datasets.predictions_matching import difference
 from retinakit.datasets.predictions_table import Views
 from retinakit.datasets.targets import Task
@@ -15,8 +22,6 @@ from retinakit.models.calibration import Calibration, Conformal
 from retinakit.models.card import Card
 from retinakit.stats import fitting
 from retinakit.stats.referral import positive_classes
-
-_EVEN_ODDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -136,7 +141,7 @@ def _temperature(loss: fitting.Loss, old: Calibration, notes: list[str]) -> Cali
 
 def _carried_over(old: Calibration, name: str, change: Calibration) -> float:
     """An old threshold, at the new temperature."""
-    before = fitting.logits_of(np.array(old.thresholds.get(name, _EVEN_ODDS)), multilabel=True)
+    before = fitting.logits_of(np.array(old.thresholds.get(name, EVEN_ODDS)), multilabel=True)
     return float(change.probabilities(before, multilabel=True))
 
 
