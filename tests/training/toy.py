@@ -13,7 +13,7 @@ SIZE = 32
 KINDS = ("clear", "pale", "spotted")
 
 
-def photograph(kind: str, rng: np.random.Generator, side: int = 96) -> np.ndarray:
+def photograph(kind: str, rng: np.random.Generator, side: int) -> np.ndarray:
     field = np.full((side, side, 3), (170, 80, 40), np.uint8)
     for _ in range(8):  # vessels, so that no two are copies
         cv2.polylines(field, [rng.integers(0, side, (4, 2), np.int32)], False, (120, 40, 30))
@@ -26,14 +26,14 @@ def photograph(kind: str, rng: np.random.Generator, side: int = 96) -> np.ndarra
     return field * mask[..., None]
 
 
-def write_dataset(folder: Path, count: int = 48) -> Path:
+def write_dataset(folder: Path, count: int = 48, side: int = 96) -> Path:
     """Two photographs a patient, with a label of every kind."""
     rng, rows = np.random.default_rng(0), []
     (folder / "images").mkdir(parents=True)
     for number in range(count):
         grade = number // 2 % 3
         image = f"images/{number}.png"
-        cv2.imwrite(str(folder / image), photograph(KINDS[grade], rng)[..., ::-1])
+        cv2.imwrite(str(folder / image), photograph(KINDS[grade], rng, side)[..., ::-1])
         rows.append(
             {
                 "image": image,

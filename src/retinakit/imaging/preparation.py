@@ -30,7 +30,7 @@ class Preprocessing(Settings):
     size: PositiveInt
     method: Method = "field-contrast"
     """`field` cuts out a fundus photograph's circle; `whole` squeezes any picture into a square."""
-    zoom: float = Field(1.0, ge=1, le=2)
+    zoom: float = Field(default=1.0, ge=1, le=2)
     """The square is this much larger than the views that are cut from it."""
     views: Views = "single"
 

@@ -15,7 +15,7 @@ from retinakit.parallel import core_count
 
 # Importing OpenVINO sends a usage event and writes to the home folder, unless this import fails.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-import openvino
+import openvino  # noqa: E402
 
 
 @dataclass(frozen=True)

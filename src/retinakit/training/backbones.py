@@ -154,7 +154,7 @@ def _from_timm(name: str, pretrained: bool) -> Backbone:
         choices = [*SHORT_NAMES, *_ALIASES, *timm.list_pretrained()]
         near = "".join(f" Did you mean {x}?" for x in difflib.get_close_matches(name, choices, 1))
         raise RetinakitError(
-            f"The backbone {name} is not a file, a model folder, a short name or a timm model.{near}"
+            f"The backbone {name} is no file, model folder, short name or timm model.{near}"
         )
     if pretrained and not config.has_weights:
         raise RetinakitError(f"timm has no pretrained weights for {wanted}.")

@@ -72,7 +72,7 @@ def epoch_order(sizes: NDArray[np.int64], power: float, rng: Generator) -> NDArr
     """Cen's resampling. A power of 1 balances the classes; 0 shows every image once."""
     if not power:
         return rng.permutation(len(sizes))
-    weights = sizes**-power
+    weights = 1 / sizes**power
     return rng.choice(len(sizes), len(sizes), p=weights / weights.sum())
 
 

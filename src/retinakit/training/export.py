@@ -32,14 +32,12 @@ class _WithMaps(nn.Module):
 
     def _cells(self, feature_maps: Tensor) -> Tensor:
         """(B, rows, columns, width), whose mean is the pooled features where that can be."""
-        encoder = self.network.encoder
+        encoder, cells = self.network.encoder, feature_maps
         if feature_maps.ndim == 3:
             tokens = feature_maps[:, getattr(encoder, "num_prefix_tokens", 0) :]
             rows = math.isqrt(int(tokens.shape[1]))
-            cells = tokens[:, : rows * rows].unflatten(1, (rows, rows))
-        elif getattr(encoder, "output_fmt", "") == "NHWC":
-            cells = feature_maps
-        else:
+            cells = tokens[:, : rows * rows].reshape(len(tokens), rows, rows, -1)
+        elif getattr(encoder, "output_fmt", "") != "NHWC":
             cells = feature_maps.permute(0, 2, 3, 1)
         head = getattr(encoder, "head", None)
         norm = head.norm if isinstance(head, NormMlpClassifierHead) else None
@@ -48,8 +46,8 @@ class _WithMaps(nn.Module):
             return cells
         # Some normalise after pooling. With the pooled scale, that is linear in each cell.
         variance = cells.mean(dim=(1, 2), keepdim=True).var(-1, keepdim=True, correction=0)
-        cells = (cells - cells.mean(-1, keepdim=True)) / (variance + norm.eps).sqrt()
-        return cells * norm.weight + norm.bias
+        scaled: Tensor = (cells - cells.mean(-1, keepdim=True)) / (variance + norm.eps).sqrt()
+        return scaled * norm.weight + norm.bias
 
 
 def export_graph(network: Network, size: int, path: Path) -> None:

@@ -96,7 +96,7 @@ class Member:
         features = features_of(
             self.network, self._one_view, self.squares, train + val, self.job.cache
         )
-        seen, unseen = torch.tensor(features[:, 0]).split([len(train), len(val)])
+        seen, unseen = torch.tensor(features[:, 0]).tensor_split([len(train)])
         targets = objective.targets(truth[train])
 
         def figures(weight: Tensor, bias: Tensor) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import timm
 import torch
@@ -55,10 +55,11 @@ class Network(nn.Module):
         return self
 
     def feature_maps(self, pixels: Tensor) -> Tensor:
-        return self.encoder.forward_features(((pixels - self.mean) / self.std).permute(0, 3, 1, 2))
+        normalised = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
+        return cast(Tensor, self.encoder.forward_features(normalised))
 
     def pool(self, feature_maps: Tensor) -> Tensor:
-        return self.encoder.forward_head(feature_maps, pre_logits=True)
+        return cast(Tensor, self.encoder.forward_head(feature_maps, pre_logits=True))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.head(self.pool(self.feature_maps(pixels)))
+        return cast(Tensor, self.head(self.pool(self.feature_maps(pixels))))

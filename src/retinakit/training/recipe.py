@@ -35,9 +35,9 @@ class Optimisation(Settings):
     batch: PositiveInt
     learning_rate: PositiveFloat
     head_learning_rate: PositiveFloat
-    layer_decay: float = Field(1.0, gt=0, le=1)
-    weight_decay: float = Field(0.05, ge=0)
-    drop_path: float = Field(0.0, ge=0, lt=1)
+    layer_decay: float = Field(default=1.0, gt=0, le=1)
+    weight_decay: float = Field(default=0.05, ge=0)
+    drop_path: float = Field(default=0.0, ge=0, lt=1)
     warm_up_steps: NonNegativeInt = 0
     frozen: Regex = ""
     """A regular expression for the names of encoder parameters that are not trained."""
@@ -54,7 +54,7 @@ class Phase(Settings):
 class Source(Settings):
     share: PositiveFloat
     """Of the examples drawn."""
-    resampling_power: float = Field(0.0, ge=0, le=1)
+    resampling_power: float = Field(default=0.0, ge=0, le=1)
     """A label n times rarer is drawn n ** power times as often (Cen 2021 used 0.68)."""
     credit: str
     terms: str
@@ -84,8 +84,8 @@ class ScreenerRecipe(Settings):
 class Split(Settings):
     """Drawn only where the data gives none."""
 
-    val: float = Field(0.15, gt=0, lt=1)
-    test: float = Field(0.15, ge=0, lt=1)
+    val: float = Field(default=0.15, gt=0, lt=1)
+    test: float = Field(default=0.15, ge=0, lt=1)
     by_date: str = ""
     """A column of dates: the earliest rows train and the latest test."""
 
@@ -96,7 +96,7 @@ class Images(Settings):
     method: Method = "field"
     modality: Literal["auto", "fundus", "other"] = "auto"
     """Only fundus photographs have their field cut out."""
-    zoom: float = Field(1.0, ge=1, le=2)
+    zoom: float = Field(default=1.0, ge=1, le=2)
     views: Views = "single"
 
 
@@ -107,10 +107,10 @@ class Augmentation(Settings):
     upside_down: Share = 0.0
     rotation: NonNegativeFloat = 0.0
     shift: Share = 0.0
-    scale: float = Field(0.0, ge=0, lt=1)
+    scale: float = Field(default=0.0, ge=0, lt=1)
     brightness: Share = 0.0
-    smallest_crop: float = Field(1.0, gt=0, le=1)
-    rand_augment: str = Field("", pattern=r"^(rand(-(m|n|mstd|mmax|inc|p)[\d.]+)*)?$")
+    smallest_crop: float = Field(default=1.0, gt=0, le=1)
+    rand_augment: str = Field(default="", pattern=r"^(rand(-(m|n|mstd|mmax|inc|p)[\d.]+)*)?$")
     erasing: Share = 0.0
     mixing: Share = 0.0
     """The share of batches that are mixed, by MixUp or CutMix with equal odds."""
@@ -119,7 +119,7 @@ class Augmentation(Settings):
 
 
 class Loss(Settings):
-    smoothing: float = Field(0.0, ge=0, lt=1)
+    smoothing: float = Field(default=0.0, ge=0, lt=1)
     positive_weight: PositiveFloat = 1.0
     rarity_power: Share = 0.0
     """A case of a class n times rarer weighs n ** power times as much."""
@@ -139,11 +139,11 @@ class Stage(Optimisation):
     clip: PositiveFloat | None = None
     only: Regex = ""
     unless: Regex = ""
-    """With `only`, regular expressions for the backbones that go through this stage."""
+    """With `only`, regular expressions for the timm architectures that take this stage."""
 
-    def applies_to(self, backbone: str) -> bool:
-        barred = self.unless and re.search(self.unless, backbone)
-        return bool(re.search(self.only, backbone)) and not barred
+    def applies_to(self, architecture: str) -> bool:
+        barred = self.unless and re.search(self.unless, architecture)
+        return bool(re.search(self.only, architecture)) and not barred
 
 
 class Recipe(Settings):

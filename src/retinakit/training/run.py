@@ -92,7 +92,7 @@ def _candidates(job: Job, planner: "_Planner") -> list[Member]:
 
 
 def _network(job: Job, backbone: Backbone, size: int) -> Network:
-    stages = [stage for stage in job.recipe.stages if stage.applies_to(backbone.name)]
+    stages = [stage for stage in job.recipe.stages if stage.applies_to(backbone.architecture)]
     torch.manual_seed(job.recipe.seed)
     drop_path = max((stage.drop_path for stage in stages), default=0.0)
     network = backbone.network(job.objective.outputs, size, drop_path=drop_path)
@@ -144,7 +144,7 @@ class _Planner:
             plans.append([])
             seconds, per_check = left / len(members), len(job.val) * self._seconds(member)
             for stage in job.recipe.stages:
-                if not stage.applies_to(member.backbone.name):
+                if not stage.applies_to(member.backbone.architecture):
                     continue
                 per_image = self._seconds(member, stage.frozen)
                 plan = schedule(

@@ -81,7 +81,7 @@ def download_retfound(name: str) -> Path:
 
 
 def read_checkpoint(path: Path) -> tuple[str, Options, Weights]:
-    """The timm architecture of a MAE or DINOv2 checkpoint, its options and the encoder's weights."""
+    """A MAE or DINOv2 checkpoint's timm architecture, its options and the encoder's weights."""
     stored = _tensors(path)
     weights = {_timm_name(name): tensor for name, tensor in stored.items()}
     fine_tuned = "head.weight" in weights
@@ -133,7 +133,7 @@ def _tensors(path: Path) -> Weights:
                 content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise RetinakitError(
-            f"{path} is not a checkpoint of plain weights. Loading it could run code, so it is refused."
+            f"{path} is refused: it is not plain weights, and loading it could run code."
         ) from None
     # A damaged archive raises nearly any type.
     except Exception as error:

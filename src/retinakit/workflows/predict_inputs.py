@@ -1,11 +1,15 @@
 """The pictures that `predict` and `embed` work through: files, and slices of volumes."""
 
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from retinakit.datasets.inputs import Input, Paths, collect_inputs
+from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
+from retinakit.datasets.tables import image_path, read_table
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices, picture_of, slice_numbers
@@ -42,13 +46,24 @@ def slices_of(path: Path, cell: str, which: Slices) -> list[str]:
 
 def collect_scans(paths: Paths, which: Slices) -> list[Scan]:
     scans = []
-    for item in collect_inputs(paths):
-        cell = next((text for name, text in item.cells.items() if name.casefold() == "slice"), "")
+    for item in _with_repeated_volumes(paths):
+        cell = item.cells.get("slice", "")
         try:
             scans += [Scan(item, number) for number in slices_of(item.path, cell, which)]
         except UnreadableImageError as error:
             scans.append(Scan(item, cell, str(error)))
     return scans
+
+
+def _with_repeated_volumes(paths: Paths) -> list[Input]:
+    """`collect_inputs` gives a file once, but a table may list several slices of it."""
+    roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    inputs, listed = collect_inputs(roots), defaultdict(list)
+    for root in (root for root in roots if root.suffix.lower() in TABLE_SUFFIXES):
+        table = read_table(root, optional=("slice",))
+        for _, row in table.iterrows() if "slice" in table else ():
+            listed[image_path(root, row["image"])].append(dict(row))
+    return [replace(x, cells=cells) for x in inputs for cells in listed.get(x.path, [x.cells])]
 
 
 def each_scan(

@@ -50,7 +50,7 @@ def adapt_screener(
         raise RetinakitError("Old and new cannot be compared without test rows.")
     predictor = Predictor(old, concurrent=True)
     cases = [_cases(predictor, rows, evidence, say) for rows in (train, val)]
-    card = _write_adapted(old, work / "model", cases, recipe, say)
+    card, notes = _write_adapted(old, work / "model", cases, recipe)
     trained_on = card.training_data | training_source(dataset.source, len(train))
     card.model_copy(update={"training_data": trained_on}).write(work / "model")
 
@@ -63,8 +63,9 @@ def adapt_screener(
     shutil.copyfile(work / "old.csv", out / "old.csv")
     shutil.copyfile(work / "new.csv", out / "predictions.csv")
     images = dataset.source if dataset.source.is_dir() else dataset.source.parent
-    compared = evaluate([work / "old.csv", work / "new.csv"], out=out, images=images)
-    _, new = compared.models.values()
+    tables = [work / "old.csv", work / "new.csv"]
+    compared = evaluate(tables, out=out, images=images, notes=[*dataset.notes, *notes])
+    new = compared.models["new"]
     write_metrics(out, new.as_json() | {"old_against_new": compared.metrics})
     say(str(compared))
 
@@ -92,8 +93,8 @@ def _cases(
 
 
 def _write_adapted(
-    old: Path, new: Path, cases: list[Cases], recipe: AdaptationRecipe, say: Callable[..., object]
-) -> Card:
+    old: Path, new: Path, cases: list[Cases], recipe: AdaptationRecipe
+) -> tuple[Card, list[str]]:
     card, (train, val) = Card.read(old), cases
     graph, calibration = card.graphs["encoder"], card.calibration
     head = Head(old / graph.file, calibration.temperature)
@@ -114,7 +115,6 @@ def _write_adapted(
     notes = [outcome, f"Referral threshold: {old_threshold:.3g} before, {threshold:.3g} now."]
     if not enough:
         notes.append("Validation has few referable cases, so training rows helped to set it.")
-    say("\n".join(notes))
 
     shutil.copytree(old, new, copy_function=shutil.copyfile, dirs_exist_ok=True)
     new.chmod(0o755)  # the bundled model may be installed read-only
@@ -129,7 +129,7 @@ def _write_adapted(
         "figures": {"adaptation": {"from": card.name, "notes": notes}},
         "recipe": recipe.model_dump(mode="json"),
     }
-    return card.model_copy(update=changes)
+    return card.model_copy(update=changes), notes
 
 
 def _write_results(model: Path, rows: Dataset, path: Path) -> None:

@@ -94,8 +94,8 @@ def _from_labels(request: Request, recipe: Recipe) -> None:
 def _evaluated(out: Path, dataset: Dataset, notes: list[str]) -> object:
     images = dataset.source if dataset.source.is_dir() else dataset.source.parent
     if (out / "predictions.csv").exists():
-        return evaluate(out / "predictions.csv", out=out, images=images)
-    return evaluate(out / "validation.csv", out=out, images=images, split="val")
+        return evaluate(out / "predictions.csv", out=out, images=images, notes=notes)
+    return evaluate(out / "validation.csv", out=out, images=images, notes=notes, split="val")
 
 
 def _from_sources(request: Request, data: Path, recipe: ScreenerRecipe) -> None:

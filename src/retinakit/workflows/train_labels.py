@@ -69,7 +69,7 @@ def _write_predictions(
     path: Path, card: Card, member: Member, rows: Sequence[int], logits: NDArray[np.float64]
 ) -> None:
     dataset = member.job.dataset
-    others = [name for name in dataset.table if name not in dataset.target.columns]
+    others = [name for name in dataset.table.columns if name not in dataset.target.columns]
     names = passed_through(card, [*dataset.target.columns, *others])
     names = {name: names[name] for name in others}
     given = dataset.table.iloc[list(rows)].to_dict("records")

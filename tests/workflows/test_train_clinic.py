@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import retinakit
+from retinakit import RetinakitError
+from retinakit.clinical.conditions import CLASS_COUNT, CONDITION_IDS
+from retinakit.imaging.preparation import Preprocessing
+from retinakit.models.calibration import Calibration
+from retinakit.models.card import Card, Graph, checksum
+from retinakit.training.adaptation import referral_threshold
+from retinakit.training.backbones import rebuild_network
+from retinakit.training.export import export_graph
+from retinakit.training.network import Network
+from tests.training.toy import read, write_dataset
+
+IDS = {"clear": "0.0", "pale": "1.0", "spotted": "1.0;27"}
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    """A tiny screener that takes every eye for healthy."""
+    folder = tmp_path_factory.mktemp("old")
+    torch.manual_seed(0)
+    network = Network("test_convnext", CLASS_COUNT + len(CONDITION_IDS), pretrained=False)
+    network.head.bias.data[:CLASS_COUNT] = torch.tensor([2.0] + [-3.0] * (CLASS_COUNT - 1))
+    export_graph(network, 64, folder / "encoder.onnx")
+    graph = Graph(
+        file="encoder.onnx",
+        sha256=checksum(folder / "encoder.onnx"),
+        architecture="test_convnext",
+        precision="float32",
+        preprocessing=Preprocessing(size=64),
+    )
+    Card(
+        name="old",
+        task="screening",
+        classes=list(CONDITION_IDS),
+        graphs={"encoder": graph},
+        calibration=Calibration(thresholds={"referable": 0.4}),
+    ).write(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = write_dataset(tmp_path_factory.mktemp("clinic"), side=240)
+    rows = read(path)
+    rows["split"] = ["train"] * 30 + ["val"] * 6 + ["test"] * 12
+    rows.assign(label=rows["label"].map(IDS)).to_csv(path, index=False)
+    return path
+
+
+def test_a_screener_learns_the_clinics_conditions_and_keeps_the_rest(cli, old, table, tmp_path):
+    code, printed = cli(
+        "train", table, "--recipe", "screening", "--backbone", old, "--out", tmp_path
+    )
+    assert code == 0 and "Adapted classes: 0, 1, 27." in printed
+    before, after = (rebuild_network(x).state_dict() for x in (old, tmp_path / "model"))
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert changed == ["head.weight", "head.bias"]
+    assert (before["head.bias"] != after["head.bias"]).nonzero().flatten().tolist() == [0, 1, 27]
+
+    was, now = read(tmp_path / "old.csv"), read(tmp_path / "predictions.csv")
+    diseased = now["label"] != "0.0"
+    assert "true" not in set(was["referable"]) and set(now["referable"][diseased]) == {"true"}
+    assert {"overall", "old_against_new"} <= json.loads(
+        (tmp_path / "metrics.json").read_text()
+    ).keys()
+    assert "Adapted classes" in (tmp_path / "report.html").read_text()
+    photograph = table.parent / now["image"][diseased].iloc[0]
+    assert retinakit.Screener(tmp_path / "model").screen(photograph).referable
+
+
+def test_labels_of_the_clinics_own_go_through_a_mapping(old, table, tmp_path):
+    options = {"out": tmp_path / "run", "recipe": "screening", "backbone": old}
+    with pytest.raises(RetinakitError, match=r"row 6: '2' is not a condition id.*--mapping"):
+        retinakit.train(table, label="grade", **options)
+    (mapping := tmp_path / "mapping.csv").write_text(
+        "source,column,value,present,absent,unknown,referable\nus,*,,,0.3 1,,\n"
+        "us,grade,0,0.0,,,no\nus,grade,1,1.0,,,yes\nus,grade,2,1.1,,,yes\n"
+    )
+    model = retinakit.train(table, mapping=mapping, **options)
+    moved = rebuild_network(model).head.weight.any(dim=1).nonzero().flatten().tolist()
+    assert moved == [0, 1, *(CLASS_COUNT + CONDITION_IDS.index(x) for x in ("1.0", "1.1"))]
+    assert set(read(tmp_path / "run" / "predictions.csv")["label"]) == {"yes", "no"}
+
+
+def test_the_threshold_never_rises_and_loses_no_case():
+    scores = np.linspace(0.05, 0.95, 10)
+    assert referral_threshold(scores, scores + 0.6, 0.3, 0.9) == 0.3
+    assert (scores >= referral_threshold(scores, scores, 0.5, 0.9)).sum() == 9
+    assert (scores >= referral_threshold(np.ones(10), scores, 0.5, 0.9)).all()
