@@ -18,6 +18,7 @@ from retinakit.service.config import Config
 from retinakit.service.storage.schema import Case, Reading, now
 
 UNFINISHED = (Outcome.RETAKE, Outcome.INCOMPLETE)
+ATTEMPTS = 3  # at screening a photograph, after the first
 _SAMPLE_RANK = len(Urgency)
 
 
@@ -43,6 +44,10 @@ def reassess(case: Case, config: Config) -> None:
     if case.model_outcome in UNFINISHED and _failures(case, grades, model) >= (
         config.attempts_per_eye
     ):
+        case.escalation = case.escalation or Reason.UNGRADABLE
+
+    if any(photograph.screen_attempts > ATTEMPTS for photograph in case.photographs):
+        # Our failure and not the camera's: the photograph may well show disease.
         case.escalation = case.escalation or Reason.UNGRADABLE
 
     reading = case.readings[-1] if case.readings else None

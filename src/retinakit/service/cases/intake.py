@@ -123,6 +123,7 @@ def _attach(case: Case, uploads: dict[str, Upload], config: Config) -> None:
                 field=tidied(upload.tags.field),
                 dicom=upload.dicom,
                 screen_at=now() + SCREENING_TIME,
+                screen_attempts=0,
             )
         )
     reassess(case, config)

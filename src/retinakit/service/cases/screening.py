@@ -11,7 +11,7 @@ from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.parallel import core_count
 from retinakit.screening.result import Result
-from retinakit.service.cases.assessment import reassess
+from retinakit.service.cases.assessment import ATTEMPTS, reassess
 from retinakit.service.learning.models import active_screener
 from retinakit.service.programme import Programme
 from retinakit.service.storage.schema import Case, Photograph, now
@@ -19,7 +19,6 @@ from retinakit.service.storage.schema import Case, Photograph, now
 # A photograph with no result after this long was in the hands of a process that died.
 SCREENING_TIME = timedelta(minutes=1)
 
-_ATTEMPTS = 3
 _LOG = logging.getLogger(__name__)
 _CORES = threading.Semaphore(core_count())  # more at once would cost memory and gain nothing
 
@@ -60,7 +59,7 @@ def screen_abandoned(programme: Programme, *, at_once: bool = False) -> None:
 def _screen(programme: Programme, photograph: Photograph) -> dict[str, Any]:
     screener = active_screener(programme)
     identity = Identity(eye=Eye(photograph.eye) if photograph.eye else None)
-    if photograph.screen_attempts > _ATTEMPTS:
+    if photograph.screen_attempts > ATTEMPTS:
         result = Result("", identity, Grade(Status.ERROR), error="screening failed repeatedly")
     else:
         with _CORES:

@@ -1,0 +1,138 @@
+import os
+import zipfile
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import select, text
+
+from retinakit.errors import RetinakitError
+from retinakit.service.access.actors import COMMAND_LINE
+from retinakit.service.backup import back_up, restore
+from retinakit.service.learning.models import add_model
+from retinakit.service.programme import Programme
+from retinakit.service.storage.schema import Base, Case, Login, Patient, Reading
+from tests.service.support import ScriptedScreener, model_folder, photo
+
+sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
+
+
+def test_the_migrations_build_the_schema(network):
+    with network.programme.database.read() as session:
+        context = MigrationContext.configure(session.connection())
+        assert compare_metadata(context, Base.metadata) == []
+
+
+def test_a_newer_database_is_refused(network):
+    with network.programme.database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(RetinakitError, match="newer retinakit"):
+        Programme(network.programme.data)
+
+
+def test_erasure_leaves_no_trace_and_spares_everyone_else(network):
+    case = network.upload("ERASE-ME", right="1.0", name="Erasmus Gone", note="erasable remark")
+    network.sign("ada", case, "1.0", note="erasable reading")
+    network.upload("ERASE-ME", left="0.0", visit="later")
+    kept = network.upload("KEPT", right="1.0")
+    network.upload("KEPT", right="1.0", api=network.south_api)
+
+    def erase(site, patient, again=None):
+        fields = {"site": site, "patient": patient, "again": again or patient}
+        return network["root"].submit("/admin/erase", **fields)
+
+    assert erase("North", "KEPT", "KETP").status_code == 422
+    assert "Erased, with 2 cases" in erase("North", "ERASE-ME").text
+    assert "Erased, with 1 case" in erase("South", "KEPT").text
+    assert erase("North", "ERASE-ME").status_code == 404
+    assert [row.id for row in network.rows(Case)] == [kept["id"]]
+    assert len(network.rows(Patient)) == len(network.files()) == 1 and not network.rows(Reading)
+    stored = b"".join(p.read_bytes() for p in network.programme.data.rglob("*") if p.is_file())
+    assert not any(trace in stored for trace in (b"ERASE-ME", b"Erasmus", b"erasable"))
+
+
+def test_a_crash_leaves_no_stray_file_and_loses_no_stored_one(network):
+    vault = network.programme.vault
+    stored = network.upload(right="0.0")["images"][0]["id"]
+    for stray in ("old-stray", "in-flight"):
+        vault.path(stray).parent.mkdir()
+        vault.path(stray).write_bytes(photo())
+    vault.unsettle([stored, "old-stray", "in-flight"])
+    for old in (stored, "old-stray"):
+        os.utime(network.programme.data / "unsettled" / old, (0, 0))
+    vault.settle_abandoned()
+    assert {path.name for path in network.files()} == {stored, "in-flight"}
+
+
+def contents(programme):
+    with programme.database.read() as session:
+        tables = {
+            table.name: session.execute(select(table).order_by(*table.primary_key)).all()
+            for table in Base.metadata.sorted_tables
+            if table.name not in ("logins", "events")
+        }
+    paths = (*programme.data.glob("photographs/*/*"), *programme.data.glob("models/*/*"))
+    return tables, {path.relative_to(programme.data): path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize("target", ["sqlite", "postgres"])
+def test_a_backup_restores_into_either_database(
+    new_network, new_data, tmp_path, monkeypatch, target
+):
+    network = new_network(fields_per_eye=2)
+    signed = network.sign("ada", network.upload(right="1.0", name="张伟"), "1.1", note="a\nb")
+    add_model(network.programme, COMMAND_LINE, model_folder(tmp_path / "model", "candidate"))
+    with monkeypatch.context() as patch:
+        patch.delattr(ScriptedScreener, "screen")
+        network.upload("pending", right="4")
+    assert back_up(network.programme, COMMAND_LINE, tmp_path / "backup.zip") == []
+    assert b"postgresql" not in (tmp_path / "backup.zip").read_bytes()
+
+    data = new_data("copy", target) if target == "postgres" else tmp_path / "copy"
+    restore(tmp_path / "backup.zip", data, COMMAND_LINE)
+    with Programme(data) as programme:
+        assert contents(programme) == contents(network.programme)
+    assert "fields_per_eye = 2" in "".join(path.read_text() for path in data.glob("*service.toml"))
+    copy = new_network(data)
+    assert not copy.rows(Login)
+    assert copy.browser(headers=network.api.headers).get("/api/v1/cases").status_code == 200
+    assert copy.browser().log_in("ada").status_code == 303
+    assert copy.fetch(signed) == signed
+    with pytest.raises(RetinakitError, match="already has a database"):
+        restore(tmp_path / "backup.zip", data, COMMAND_LINE)
+
+
+@sqlite_only
+def test_a_damaged_backup_is_refused_and_a_lost_file_is_reported(network, tmp_path):
+    lost, _ = network.upload(right="1.0", left="0.0")["images"]
+    network.programme.vault.path(lost["id"]).unlink()
+    archive = tmp_path / "backup.zip"
+    assert back_up(network.programme, COMMAND_LINE, archive) == [lost["id"]]
+    with pytest.raises(RetinakitError, match="exists"):
+        back_up(network.programme, COMMAND_LINE, archive)
+    whole = archive.read_bytes()
+    for damaged in (whole[:-100], whole.replace(b"VERDICT", b"VERDACT")):
+        archive.write_bytes(damaged)
+        with pytest.raises(RetinakitError, match="damaged"):
+            restore(archive, tmp_path / "copy", COMMAND_LINE)
+    assert not (tmp_path / "copy").exists()
+
+
+@sqlite_only
+def test_a_backup_cannot_write_outside_the_data_folder(network, tmp_path):
+    back_up(network.programme, COMMAND_LINE, archive := tmp_path / "backup.zip")
+    with zipfile.ZipFile(archive, "a") as extended:
+        extended.writestr("photographs/../../escaped", "x")
+    restore(archive, tmp_path / "copy", COMMAND_LINE)
+    assert not list(tmp_path.rglob("escaped"))
+
+
+@sqlite_only
+def test_settings_come_from_the_file_and_the_environment(new_data, monkeypatch):
+    with pytest.raises(RetinakitError, match="reveiw_share"):
+        Programme(new_data("typo", reveiw_share=1))
+    with pytest.raises(RetinakitError, match="must look like postgresql"):
+        Programme(new_data("url", database_url="mysql://x"))
+    monkeypatch.setenv("RETINAKIT_REVIEW_SHARE", "0.5")
+    with Programme(new_data(visit_hours=2)) as programme:
+        assert (programme.config.review_share, programme.config.visit_hours) == (0.5, 2)
