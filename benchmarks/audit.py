@@ -75,10 +75,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", choices=("tuning", "reporting"), default="reporting")
+    parser.add_argument("--only", choices=COLLECTIONS)
     parser.add_argument("--show-merges", action="store_true")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
-    for name, (sources, copied) in COLLECTIONS.items():
+    for name in [arguments.only] if arguments.only else COLLECTIONS:
+        sources, copied = COLLECTIONS[name]
         table = originals(arguments.data, sources, arguments.part)
         print(f"{name}: {len(table)} originals")
         with tempfile.TemporaryDirectory() as folder:

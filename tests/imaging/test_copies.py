@@ -54,7 +54,7 @@ def test_blank_pictures_match_only_if_identical_and_unreadable_ones_never(tmp_pa
     assert copy_groups([]).tolist() == []
 
 
-@pytest.mark.parametrize(("source", "least_found"), [("odir", 39), ("mexico_oct", 30)])
+@pytest.mark.parametrize(("source", "least_found"), [("odir", 39), ("mexico_oct", 35)])
 def test_real_copies_are_found_and_other_patients_are_not(
     shared_data, tmp_path, source, least_found
 ):

@@ -53,17 +53,23 @@ class Fingerprint:
 
 
 def framed(rgb: RGB) -> RGB:
-    """The field on a square of `SIDE`; a B-scan, or a copy without a clear rim, is kept whole."""
+    """The field on a square of `SIDE`, at about one scale for a picture and its copies."""
     field = find_field(rgb)
-    box = field.box if field else (0, 0, rgb.shape[1], rgb.shape[0])
-    size, centre = np.subtract(box[2:], box[:2]), np.add(box[2:], box[:2]) / 2
-    if field:
+    grey = np.ptp(rgb[::8, ::8], axis=2).mean() < 1
+    if field is None or (grey and not field.has_rim):
+        # What counts as lit in a B-scan changes with its brightness, so go by the frame.
+        height, width = rgb.shape[:2]
+        radius, box = np.sqrt(width * height) / 2, (0, 0, width, height)
+    else:
+        box = field.box
+        size = np.subtract(box[2:], box[:2])
         # The stubs of rim that zooming and turning leave can suggest a wrong ellipse.
         filled = size / (2 * field.radius_x, 2 * field.radius_y)
         if filled.max() > (0.96 if field.squashed else 0.8) and filled.min() > 0.6:
             return crop_to_field(rgb, field, SIDE)
-    radius = min(np.hypot(*size), 1.25 * size.max()) / 2
-    return crop_to_field(rgb, Field(centre[0], centre[1], radius, radius, box, has_rim=False), SIDE)
+        radius = min(np.hypot(*size), 1.25 * size.max()) / 2
+    x, y = np.add(box[2:], box[:2]) / 2
+    return crop_to_field(rgb, Field(x, y, radius, radius, box, has_rim=False), SIDE)
 
 
 def fingerprint(square: RGB) -> Fingerprint:
