@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--backbone", default="retfound", help="a small one, to rehearse")
     options = parser.parse_args()
     step, check = timed(options.backbone, options.steps)
-    print(f"{options.backbone}: {step:.2f} s a step of {STAGE.batch}, {check:.3f} s an image")
+    print(f"{options.backbone}: {step:.2f} s a step, {check:.3f} s a validation image")
     print("| Run | Ours, minutes | 50 epochs, hours (extrapolated) | Ratio |\n|---|---|---|---|")
     for record in sorted(options.runs.glob("*/benchmark.json")):
         run = json.loads(record.read_text())

@@ -82,10 +82,10 @@ def _from_labels(request: Request, recipe: Recipe) -> None:
     notes = train_on_labels(dataset, recipe, work=work, cache=cache, say=say)
 
     def finish() -> None:
-        for note in notes:
-            say(note)
         if request.report:
             say(str(_evaluated(out, dataset, [*dataset.notes, *notes])))
+        elif notes:
+            say("\n".join(notes))
         shutil.rmtree(work)
 
     once(finish)

@@ -72,7 +72,7 @@ def _with_copies_joined(dataset: Dataset) -> Dataset:
             faults.add(row, f"{image}: {copies.unreadable[file]}")
     faults.raise_any()
     joined = dataset.joined(copies.groups[file_of_row])
-    if np.array_equal(joined.groups, dataset.groups):
+    if len(set(joined.groups)) == len(set(dataset.groups)):
         return dataset
     note = f"{len(copies.pairs)} image(s) are copies of others, and are grouped with them."
     # So that intervals resample copies together too.

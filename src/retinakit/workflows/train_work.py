@@ -10,14 +10,15 @@ from retinakit.workflows.evaluate import EVALUATION_FILES
 from retinakit.workflows.output import claim_output
 
 OUTPUTS = ("model", "predictions.csv", "validation.csv", "history.csv", *EVALUATION_FILES)
-_STAMP = "run.txt"
+_STAMP, _FINISHED = "run.txt", "finished"
 
 
 def open_work(out: Path, run: object, *, overwrite: bool, outputs: Sequence[str] = OUTPUTS) -> Path:
     """`run` is all that decides the result. Earlier results stay until new ones replace them."""
     work, stamp = out / "work", hashlib.sha256(repr(run).encode()).hexdigest()
     earlier = (work / _STAMP).read_text() if (work / _STAMP).is_file() else None
-    if earlier != stamp and not overwrite:
+    interrupted = earlier == stamp and not (work / _FINISHED).exists()
+    if not (interrupted or overwrite):
         claim_output(out, outputs, overwrite=False)
     claim_output(out, [], overwrite=False)
     if earlier is None:
@@ -34,9 +35,10 @@ def open_work(out: Path, run: object, *, overwrite: bool, outputs: Sequence[str]
         shutil.rmtree(work)
     work.mkdir(exist_ok=True)
     (work / _STAMP).write_text(stamp)
+    (work / _FINISHED).unlink(missing_ok=True)
     return work
 
 
 def mark_finished(work: Path) -> None:
-    """For a work folder that is kept: repeating the command is then a new run."""
-    (work / _STAMP).write_text("finished")
+    """For a work folder that is kept: its results are then replaced only with --overwrite."""
+    (work / _FINISHED).touch()
