@@ -41,11 +41,13 @@ def dicom_identity(dataset: pydicom.Dataset) -> Identity:
     )
 
 
-def frame_samples(dataset: pydicom.Dataset, index: int) -> NDArray[Any]:
+def frame_samples(dataset: pydicom.FileDataset, index: int) -> NDArray[Any]:
     """One frame as stored, except that YBR becomes RGB: here, and nowhere after."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if not syntax.is_compressed or syntax in (uid.JPEGBaseline8Bit, uid.RLELossless):
-        return pixel_array(dataset, index=index)
+        # Given a path, pydicom reads this frame alone.
+        source = dataset.filename if isinstance(dataset.filename, str) and index else dataset
+        return pixel_array(source, index=index)
     # pydicom's plug-ins for the rest are GPL, or abort the whole process on a damaged file.
     frames = int(dataset.get("NumberOfFrames") or 1)
     frame = get_frame(dataset.PixelData, index, number_of_frames=frames)
@@ -66,7 +68,7 @@ def frame_samples(dataset: pydicom.Dataset, index: int) -> NDArray[Any]:
     return samples.reshape(shape[:2]) if dataset.SamplesPerPixel == 1 else samples
 
 
-def _pixels(dataset: pydicom.Dataset) -> RGB | bytes:
+def _pixels(dataset: pydicom.FileDataset) -> RGB | bytes:
     photometric = dataset.PhotometricInterpretation
     if dataset.file_meta.TransferSyntaxUID == uid.JPEGBaseline8Bit and photometric.startswith(
         "YBR"

@@ -70,11 +70,12 @@ def _dicom_tag(path: Path, keyword: str) -> str:
 
 def _dicom_slice(path: Path, number: int) -> RGB:
     from pydicom import dcmread
-    from pydicom.pixels.utils import pixel_array
 
-    header = dcmread(path, stop_before_pixels=True)
+    from retinakit.imaging.dicom import frame_samples
+
+    header = dcmread(path, defer_size="1 MB")
     check_size(header.Columns, header.Rows)
-    samples = pixel_array(path, index=number)  # reads this frame alone
+    samples = frame_samples(header, number)
     # By the declared depth and not the brightest pixel, so that all slices share one scale.
     rgb = to_rgb((samples.clip(0) >> max(header.BitsStored - 8, 0)).astype(np.uint8))
     return np.invert(rgb) if header.PhotometricInterpretation == "MONOCHROME1" else rgb

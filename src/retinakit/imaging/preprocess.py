@@ -1,6 +1,7 @@
 """From an image to a network's input. Training and screening share these two steps."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -62,6 +63,24 @@ def background(
 
 
 def enhance(square: RGB) -> NDArray[np.float32]:
+    """A cropped field as the network sees it."""
+    return _steadied(raise_contrast(square))
+
+
+def _steadied(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Hide what differs between copies of a photograph: fine colour, and how smooth it is."""
+    luma = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    smooth = cv2.GaussianBlur(luma, (0, 0), 0.5) + cv2.GaussianBlur(pixels - luma, (0, 0), 1.3)
+    return np.asarray(smooth + _grain(len(pixels)), dtype=np.float32)
+
+
+@cache
+def _grain(size: int) -> NDArray[np.float32]:
+    # Always the same, and coarser than a sensor's. RandomState's stream never changes.
+    return np.random.RandomState(0).normal(0, 2, (size, size, 3)).astype(np.float32)
+
+
+def raise_contrast(square: RGB) -> NDArray[np.float32]:
     """Even out exposure, damp the camera's colour cast and raise lesions above the background.
 
     Values lie round 0..255 with mid-grey outside the field. They are not clipped, which would

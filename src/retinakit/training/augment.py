@@ -10,11 +10,14 @@ from retinakit.imaging.field import aperture, brightest_channel
 from retinakit.imaging.pixels import RGB
 
 
-def augment(square: RGB, rng: Generator) -> RGB:
-    """Vary a cropped field, so that neither its source nor its compression predicts its label."""
+def augment(square: RGB, rng: Generator, wear: Generator | None = None) -> RGB:
+    """Vary a cropped field, so that neither its source nor its compression predicts its label.
+
+    `wear` decides noise and compression alone: with it, equal `rng`s give copies of one view.
+    """
     square = _moved(square, rng)
     lit = _random_aperture(len(square), rng) * (brightest_channel(square) > 0)
-    varied = _degraded(_recoloured(square, rng), rng)
+    varied = _degraded(_recoloured(square, rng), wear or rng)
     return np.asarray(cv2.bitwise_and(varied, varied, mask=lit), dtype=np.uint8)
 
 

@@ -49,6 +49,10 @@ class Optimisation(Settings):
 class Phase(Settings):
     size: PositiveInt
     steps: PositiveInt
+    steadied: bool = True
+    """Whether inputs are steadied against compression, as they always are in screening."""
+    twins: NonNegativeInt = 0
+    """Places in a batch for second copies of its images, which should get the same answers."""
 
 
 class Source(Settings):

@@ -6,6 +6,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION, HEALTHY_CLASS
 
+_EVERY_CLASS = 0.02
 _EXCLUDED = -1e4  # finite, so that an empty set gives no NaN gradient
 
 
@@ -15,6 +16,24 @@ def screener_loss(logits: Tensor, classes: Tensor, named: Tensor, unknown: Tenso
     return (
         _presence(class_logits, classes) + _ranking(class_logits, subclass_logits, named, unknown)
     ).mean()
+
+
+def disagreement(logits: Tensor, twin_logits: Tensor) -> Tensor:
+    """Squared differences in log-odds, weighted towards the conditions that are in question."""
+    pair = torch.stack([logits, twin_logits])
+    classes = pair[..., :CLASS_COUNT]
+    within = _within_class(pair[..., CLASS_COUNT:])
+    chance = classes.detach().sigmoid().mean(dim=0)
+    share = chance[:, CLASS_OF_CONDITION] * within.detach().exp().mean(dim=0)
+    between = ((chance + _EVERY_CLASS) * (classes[0] - classes[1]) ** 2).sum(dim=1)
+    return (between + (share * (within[0] - within[1]) ** 2).sum(dim=1)).mean()
+
+
+def _within_class(subclass_logits: Tensor) -> Tensor:
+    """The log-probability of each of (..., 39) conditions, given its class."""
+    class_of = torch.tensor(CLASS_OF_CONDITION, device=subclass_logits.device)
+    siblings = subclass_logits[..., None, :].where(class_of[:, None] == class_of, _EXCLUDED)
+    return subclass_logits - siblings.logsumexp(dim=-1)
 
 
 def _presence(class_logits: Tensor, classes: Tensor) -> Tensor:
@@ -32,9 +51,6 @@ def _ranking(
     class_logits: Tensor, subclass_logits: Tensor, named: Tensor, unknown: Tensor
 ) -> Tensor:
     """The named conditions should outrank those ruled out; this also teaches the subclasses."""
-    class_of = torch.tensor(CLASS_OF_CONDITION, device=class_logits.device)
-    siblings = class_of[:, None] == class_of  # (39, 39)
-    within = subclass_logits - subclass_logits[:, None].where(siblings, _EXCLUDED).logsumexp(dim=2)
-    scores = class_logits[:, class_of] + within  # (B, 39)
+    scores = class_logits[:, CLASS_OF_CONDITION] + _within_class(subclass_logits)  # (B, 39)
     recorded = scores.where(~unknown, _EXCLUDED).logsumexp(dim=1)
     return (recorded - scores.where(named, _EXCLUDED).logsumexp(dim=1)) * named.any(dim=1)
