@@ -15,10 +15,17 @@ def serve(
     dicom_port: Annotated[
         int | None, typer.Option(help="Also receive DICOM, on this port.", min=1, max=65535)
     ] = None,
+    dicom_host: Annotated[str | None, typer.Option(help="Default: the same as --host.")] = None,
     certificate: Annotated[Path | None, typer.Option(help="A PEM file, for HTTPS.")] = None,
     key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
 ) -> None:
     """Run the tele-reading service: clinics upload, the model triages, specialists confirm."""
     retinakit.serve(
-        data, host=host, port=port, dicom_port=dicom_port, certificate=certificate, key=key
+        data,
+        host=host,
+        port=port,
+        dicom_port=dicom_port,
+        dicom_host=dicom_host,
+        certificate=certificate,
+        key=key,
     )

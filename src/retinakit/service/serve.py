@@ -1,10 +1,11 @@
 """Run the service."""
 
+import ipaddress
 import logging
 import os
 import socket
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import uvicorn
@@ -26,6 +27,7 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     dicom_port: int | None = None,
+    dicom_host: str | None = None,
     certificate: Path | None = None,
     key: Path | None = None,
 ) -> None:
@@ -52,7 +54,7 @@ def serve(
             raise RetinakitError(f"The certificate or its key cannot be used: {error}") from None
         listener = stack.enter_context(_listen(host, port))
         if dicom_port is not None:
-            stack.callback(start_receiver(programme, host, dicom_port).ae.shutdown)
+            stack.callback(start_receiver(programme, dicom_host or host, dicom_port).ae.shutdown)
             _LOG.info("Receiving DICOM as %s on port %d", programme.config.ae_title, dicom_port)
         stack.callback(start_upkeep(programme).shutdown)
 
@@ -61,7 +63,10 @@ def serve(
         _LOG.info("Screening with %s (%s)", card.name, card.fingerprint)
         if not all_users(programme):
             _LOG.info("Next: retinakit admin user NAME --role administrator --data %s", data)
-        uvicorn.Server(config).run([listener])
+        if not (certificate or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
+            _LOG.warning("Traffic is unencrypted unless a proxy adds HTTPS. See --certificate.")
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, raiseload
 
+from retinakit.clinical.conditions import Urgency
 from retinakit.errors import RetinakitError
 from retinakit.service.access.actors import Actor, Role
 from retinakit.service.access.audit import record
@@ -69,8 +70,9 @@ def cases_needing_clinic(programme: Programme, actor: Actor) -> Sequence[Case]:
     """Specialists' answers that nobody has opened, then visits that lack a photograph."""
     since = now() - timedelta(days=programme.config.retake_days)
     unfinished = Case.outcome.in_(UNFINISHED) & (Case.updated_at > since)
-    cases = _listed(programme, visible_to(actor).where(Case.unseen | unfinished))
-    return sorted(cases, key=lambda c: (c.urgency != "urgent", not c.unseen, c.updated_at))
+    order = (Case.urgency.is_distinct_from(Urgency.URGENT), Case.unseen.desc(), Case.updated_at)
+    query = visible_to(actor).where(Case.unseen | unfinished).order_by(*order)
+    return _listed(programme, query.limit(4 * PAGE))
 
 
 def search_cases(programme: Programme, actor: Actor, text: str) -> Sequence[Case]:

@@ -45,7 +45,8 @@ class Opinion:
         last = case.readings[-1]
         # A decision about fewer photographs could play down what the new ones show.
         decision = last.decision if last.marks.keys() == marks.keys() else ""
-        return cls(marks | last.marks, decision=decision, note=last.note)
+        # A question for a colleague is not a note for the clinic.
+        return cls(marks | last.marks, decision=decision, note=last.note if last.signed else "")
 
 
 def submit(

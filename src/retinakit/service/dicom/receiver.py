@@ -111,4 +111,7 @@ def _store(event: Event, programme: Programme) -> int | Dataset:
             str(error).encode("ascii", "replace").decode().replace("\\", "/")[:64]
         )
         return refusal
+    except Exception as error:  # parsers raise nearly any type, and quote the tags
+        _LOG.error("Could not take in a DICOM object: %s", type(error).__name__)
+        return _NOT_UNDERSTOOD
     return _STORED
