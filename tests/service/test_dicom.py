@@ -145,6 +145,7 @@ def test_results_reach_orthanc_in_the_same_study_once_it_is_up(
                 [program("dciodvfy"), path], capture_output=True, errors="replace"
             )
             assert "Error" not in check.stderr, check.stderr
+            assert {"EncapsulatedPDF", "SCImage"} & set(check.stderr.splitlines())
             assert dataset.PatientName == "Müller^张伟"
             ours.append(dataset)
     reports = {each.VerificationFlag: each for each in ours if each.Modality == "DOC"}

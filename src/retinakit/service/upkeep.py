@@ -2,7 +2,7 @@
 
 from datetime import UTC
 
-from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.schedulers.background import BackgroundScheduler  # type: ignore[import-untyped]
 
 from retinakit.service.cases.clinic import refer_unfinished
 from retinakit.service.cases.screening import screen_abandoned

@@ -43,8 +43,9 @@ def open_case(programme: Programme, actor: Actor, case_id: str, action: str = "v
 def find_photograph(programme: Programme, actor: Actor, photograph_id: str) -> Photograph:
     query = visible_to(actor).join(Photograph).where(Photograph.id == tidied(photograph_id))
     with programme.database.read() as session:
-        if not (photograph := session.scalar(query.with_only_columns(Photograph))):
-            raise NotFoundError("There is no such photograph.")
+        photograph: Photograph | None = session.scalar(query.with_only_columns(Photograph))
+    if photograph is None:
+        raise NotFoundError("There is no such photograph.")
     return photograph
 
 

@@ -91,15 +91,15 @@ def _store(event: Event, programme: Programme) -> int | Dataset:
         dataset = event.dataset
         if dataset.get("Manufacturer") == MANUFACTURER:  # a PACS forwarding our own heatmap
             return _STORED
-        upload = Upload.checked(
-            f"{event.request.AffectedSOPInstanceUID}.dcm", event.encoded_dataset(), programme.config
-        )
+        tags = tags_to_repeat(dataset)
+        name = f"{tags['SOPInstanceUID']}.dcm"
+        upload = Upload.checked(name, event.encoded_dataset(), programme.config)
         receive(
             programme,
             actor,
-            [replace(upload, dicom=tags_to_repeat(dataset))],
+            [replace(upload, dicom=tags)],
             patient=upload.tags.patient,
-            name=tidied(" ".join(str(dataset.get("PatientName") or "").replace("^", " ").split())),
+            name=tidied(" ".join(tags["PatientName"].replace("^", " ").split())),
         )
     except RetinakitError as error:
         _LOG.warning("Refused a DICOM object: %s", type(error).__name__)

@@ -53,7 +53,7 @@
     ..range(2).map(n => if n < pictures.len() { image(bytes(pictures.at(n)), width: 100%) } else { [] }),
     (
       strong(photograph.eye), ..photograph.findings, photograph.status, ..photograph.advice,
-      if photograph.model != "" { muted[#words.model: #photograph.model] },
+      if photograph.model != "" { muted[Screened with #photograph.model] },
     ).filter(line => line not in ("", none)).map(line => [#line]).join(parbreak()),
   ))
 }

@@ -109,7 +109,8 @@ document.addEventListener("keydown", (event) => {
     if ((event.ctrlKey || event.metaKey) && !event.repeat) document.getElementById("sign").click();
     return;
   }
-  if (target.matches("textarea, select, [type=search]")) return;
+  // Not a select, where R for red-free would otherwise choose "Right eye".
+  if (target.matches("textarea, [type=search]")) return;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const letter = key === "=" ? "+" : key.toLowerCase();
   const numbered = figures.find((figure) => figure.dataset.number === key);
