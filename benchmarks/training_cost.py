@@ -66,9 +66,8 @@ def main() -> None:
         run = json.loads(record.read_text())
         steps = run["rows"]["train"] // STAGE.batch
         theirs, ours = STAGE.epochs * (steps * step + run["rows"]["val"] * check), run["seconds"]
-        print(
-            f"| {record.parent.name} | {ours / 60:.1f} | {theirs / 3600:.1f} | {theirs / ours:.0f} |"
-        )
+        name = record.parent.name
+        print(f"| {name} | {ours / 60:.1f} | {theirs / 3600:.1f} | {theirs / ours:.0f} |")
 
 
 if __name__ == "__main__":
