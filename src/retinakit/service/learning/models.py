@@ -62,7 +62,10 @@ def add_model(programme: Programme, actor: Actor, folder: Path) -> str:
         target.parent.mkdir(exist_ok=True)
         if not target.exists():
             with tempfile.TemporaryDirectory(dir=target.parent) as staging:
-                Path(shutil.copytree(folder, Path(staging, "model"))).rename(target)
+                copy = Path(staging, "model")
+                shutil.copytree(folder, copy, copy_function=shutil.copyfile)
+                copy.chmod(0o755)  # a folder that came read-only could not be moved
+                copy.rename(target)
     with programme.database.write() as session:
         if not session.get(Model, card.fingerprint):
             session.add(Model(id=card.fingerprint, name=tidied(card.name)))
