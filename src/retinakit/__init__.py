@@ -7,16 +7,16 @@ from retinakit.errors import RetinakitError
 
 if TYPE_CHECKING:
     from retinakit.screening.screener import Screener as Screener
+    from retinakit.service.serve import serve as serve
+    from retinakit.workflows.audit import audit as audit
+    from retinakit.workflows.benchmark import benchmark as benchmark
+    from retinakit.workflows.calibrate import calibrate as calibrate
+    from retinakit.workflows.cohort import cohort as cohort
+    from retinakit.workflows.embed import embed as embed
+    from retinakit.workflows.evaluate import evaluate as evaluate
+    from retinakit.workflows.predict import predict as predict
     from retinakit.workflows.screen import screen as screen
     from retinakit.workflows.train import train as train
-    from retinakit.workflows.predict import predict as predict
-    from retinakit.workflows.embed import embed as embed
-    from retinakit.workflows.audit import audit as audit
-    from retinakit.workflows.cohort import cohort as cohort
-    from retinakit.workflows.evaluate import evaluate as evaluate
-    from retinakit.workflows.calibrate import calibrate as calibrate
-    from retinakit.workflows.benchmark import benchmark as benchmark
-    from retinakit.service.serve import serve as serve
 
 # Imported on first use, so that `import retinakit` and `--help` answer at once.
 _MODULES = {

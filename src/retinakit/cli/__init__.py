@@ -1,11 +1,20 @@
 """The `retinakit` command: one thin module a command, each importing its workflow when run."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from retinakit.cli.admin import admin
+from retinakit.cli.audit import audit
+from retinakit.cli.benchmark import benchmark
+from retinakit.cli.calibrate import calibrate
+from retinakit.cli.cohort import cohort
+from retinakit.cli.embed import embed
+from retinakit.cli.evaluate import evaluate
+from retinakit.cli.predict import predict
+from retinakit.cli.screen import screen
+from retinakit.cli.serve import serve
+from retinakit.cli.train import train
 from retinakit.errors import RetinakitError
 
 app = typer.Typer(
@@ -15,15 +24,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for (
-    name
-) in "screen train predict embed audit cohort evaluate calibrate benchmark serve admin".split():
-    if find_spec(f"retinakit.cli.{name}"):
-        command = getattr(import_module(f"retinakit.cli.{name}"), name)
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command()(command)
+for command in (
+    screen,
+    train,
+    predict,
+    embed,
+    audit,
+    cohort,
+    evaluate,
+    calibrate,
+    benchmark,
+    serve,
+):
+    app.command()(command)
+app.add_typer(admin, name="admin")
 
 
 def main() -> None:

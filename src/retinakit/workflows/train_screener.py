@@ -22,7 +22,8 @@ def train_from_sources(data: Path, out: Path, recipe: ScreenerRecipe) -> Path:
     )
     if unused := set(recipe.sources) - {example.source for example in training}:
         raise RetinakitError(f"{data / min(unused)} has no rows whose split is train.")
-    if not test or not any(example.evidence.referable for example in validation):
+    diseased = [example for example in validation if example.evidence.referable]
+    if not test or not diseased:
         raise RetinakitError(f"{data} needs test rows, and val rows with referable disease.")
     work, model = out / "work", out / "model"
     work.mkdir(parents=True, exist_ok=True)
@@ -31,7 +32,7 @@ def train_from_sources(data: Path, out: Path, recipe: ScreenerRecipe) -> Path:
     unrounded = write_screener(network, recipe, training, work / "float32", int8=False)
     card = write_screener(network, recipe, training, model, int8=True)
 
-    threshold = _threshold(screen_examples(model, validation), recipe.referral_sensitivity)
+    threshold = _threshold(screen_examples(model, diseased), recipe.referral_sensitivity)
     calibrated = {"calibration": Calibration(thresholds={"referable": threshold})}
     unrounded.model_copy(update=calibrated).write(work / "float32")
     card = card.model_copy(update=calibrated)
@@ -50,9 +51,7 @@ def train_from_sources(data: Path, out: Path, recipe: ScreenerRecipe) -> Path:
     return model
 
 
-def _threshold(scored: Scored, sensitivity: float) -> float:
-    diseased = [
-        result.p_referable or 1.0 for example, result in scored if example.evidence.referable
-    ]
+def _threshold(diseased: Scored, sensitivity: float) -> float:
+    chances = [result.p_referable or 1.0 for _, result in diseased]
     # Never above even odds: an eye that is more likely diseased than not is referred.
-    return min(0.5, float(np.quantile(diseased, 1 - sensitivity, method="lower")))
+    return min(0.5, float(np.quantile(chances, 1 - sensitivity, method="lower")))
