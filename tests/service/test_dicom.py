@@ -53,6 +53,11 @@ def orthanc(program, tmp_path):
             "HttpPort": http_port,
             "DicomPort": dicom_port,
             "DicomAet": "PACS",
+            # Debian's Orthanc has no setting for its address, so it is told to answer only loopback.
+            "RemoteAccessAllowed": False,
+            "DicomAlwaysAllowEcho": False,
+            "DicomAlwaysAllowStore": False,
+            "DicomCheckModalityHost": True,
             "DefaultEncoding": "Utf8",
             "DicomModalities": {"service": ["RETINAKIT", "127.0.0.1", receiver_port]},
         }
