@@ -24,7 +24,7 @@ pretrained = false
 mapping = '{MAPPING}'
 referral_sensitivity = 0.9
 optimisation = {{ batch = 4, learning_rate = 1e-3, head_learning_rate = 3e-2, drop_path = 0.1 }}
-quantisation = {{ samples = 16 }}
+quantisation_samples = 16
 phases = [{{ size = 64, steps = 40 }}]
 sources.jsiec = {{ share = 1, credit = "test", terms = "CC0" }}
 """

@@ -7,7 +7,6 @@ convolutions, which OpenVINO runs twice as fast in int8; NNCF's graph gained not
 """
 
 import copy
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,11 +28,8 @@ _CELLS_PER_IMAGE = 100
 _BLOCK = 64
 
 
-def quantised(network: Network, samples: Iterable[Tensor], *, keep_float: str = "") -> Network:
-    """A copy for export, with ranges from `samples`: batches of preprocessed training images.
-
-    Layers whose names match the regular expression `keep_float` are left alone.
-    """
+def quantised(network: Network, samples: Iterable[Tensor]) -> Network:
+    """A copy for export, with ranges from `samples`: batches of preprocessed training images."""
     network = copy.deepcopy(network).cpu().eval()
     for block in network.modules():
         if isinstance(block, ConvNeXtBlock) and not block.use_conv_mlp:
@@ -41,7 +37,7 @@ def quantised(network: Network, samples: Iterable[Tensor], *, keep_float: str = 
     observers = {
         name: _Observer(layer)
         for name, layer in network.encoder.named_modules()
-        if _is_dense(layer) and not (keep_float and re.search(keep_float, name))
+        if _is_dense(layer)
     }
     with torch.no_grad():
         for pixels in samples:

@@ -64,13 +64,6 @@ class Source(Settings):
     terms: str
 
 
-class Quantisation(Settings):
-    samples: PositiveInt
-    """Training images that set the int8 ranges."""
-    keep_float: str = ""
-    """A regular expression for the names of layers that stay in float32."""
-
-
 class ScreenerRecipe(Settings):
     task: Literal["screening"]
     name: str
@@ -80,7 +73,8 @@ class ScreenerRecipe(Settings):
     mapping: Path
     referral_sensitivity: float = Field(gt=0, lt=1)
     optimisation: Optimisation
-    quantisation: Quantisation
+    quantisation_samples: PositiveInt = 256
+    """Training images that set the int8 ranges."""
     phases: list[Phase] = Field(min_length=1)
     sources: dict[str, Source] = Field(min_length=1)
 

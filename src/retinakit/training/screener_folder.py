@@ -30,13 +30,10 @@ def write_screener(
     """`examples` are those it was trained on. The referral threshold is left at one half."""
     size = recipe.phases[-1].size
     if int8:
-        settings = recipe.quantisation
-        drawn = draw_examples(examples, recipe.sources, settings.samples, recipe.seed)
+        drawn = draw_examples(examples, recipe.sources, recipe.quantisation_samples, recipe.seed)
         squares = (load_field(examples[row].path, size).square for row in drawn)
         samples = (torch.from_numpy(enhance(square))[None] for square in squares)
-        network = quantised(
-            network, track(samples, "Quantising", len(drawn)), keep_float=settings.keep_float
-        )
+        network = quantised(network, track(samples, "Quantising", len(drawn)))
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "encoder.onnx"
     export_graph(network, size, path)
