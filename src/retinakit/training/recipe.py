@@ -64,6 +64,15 @@ class Source(Settings):
     terms: str
 
 
+class Rebalancing(Settings):
+    source: str
+    """One that names a single condition for each photograph, and has all 39."""
+    blend: float = Field(ge=0, le=1)
+    common: PositiveInt
+    rarity_power: float = Field(ge=0)
+    """A class with n times fewer photographs than `common` gets n ** power times the odds."""
+
+
 class ScreenerRecipe(Settings):
     task: Literal["screening"]
     name: str
@@ -73,6 +82,7 @@ class ScreenerRecipe(Settings):
     mapping: Path
     referral_sensitivity: float = Field(gt=0, lt=1)
     optimisation: Optimisation
+    rebalancing: Rebalancing | None = None
     quantisation_samples: PositiveInt = 256
     """Training images that set the int8 ranges."""
     phases: list[Phase] = Field(min_length=1)

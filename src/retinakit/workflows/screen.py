@@ -83,9 +83,11 @@ def screen(
             return result.noting(Note.PATTERN_MISMATCH) if item.unmatched else result
 
         results = []
-        with row_writer(out / "results.csv", RESULT_COLUMNS) as write:
-            for result in track(map_in_order(screen_one, inputs), "Screening", len(inputs)):
-                write(result.row())
+        columns = (*RESULT_COLUMNS, *screener.calibration_columns)
+        with row_writer(out / "results.csv", columns) as write:
+            screened = track(map_in_order(screen_one, inputs), "Screening", len(inputs))
+            for item, result in zip(inputs, screened, strict=True):
+                write({**result.row(), **screener.calibration_cells(result, item.path)})
                 results.append(_slimmed(result))
         visits = gather_visits(results, fields_per_eye=fields_per_eye)
         write_table(out / "patients.csv", VISIT_COLUMNS, (visit.row() for visit in visits))

@@ -7,6 +7,7 @@ import numpy as np
 from retinakit.datasets.sources import read_examples
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration
+from retinakit.training.rebalance import rebalance, rebalancing_examples
 from retinakit.training.recipe import ScreenerRecipe
 from retinakit.training.screener import train_screener
 from retinakit.training.screener_folder import write_screener
@@ -25,10 +26,13 @@ def train_from_sources(data: Path, out: Path, recipe: ScreenerRecipe) -> Path:
     diseased = [example for example in validation if example.evidence.referable]
     if not test or not diseased:
         raise RetinakitError(f"{data} needs test rows, and val rows with referable disease.")
+    taught = rebalancing_examples(training, recipe.rebalancing) if recipe.rebalancing else []
     work, model = out / "work", out / "model"
     work.mkdir(parents=True, exist_ok=True)
 
     network = train_screener(recipe, training, work)
+    if recipe.rebalancing:
+        rebalance(network, taught, recipe.rebalancing, recipe.phases[-1].size)
     unrounded = write_screener(network, recipe, training, work / "float32", int8=False)
     card = write_screener(network, recipe, training, model, int8=True)
 
