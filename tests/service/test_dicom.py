@@ -53,7 +53,7 @@ def orthanc(program, tmp_path):
             "HttpPort": http_port,
             "DicomPort": dicom_port,
             "DicomAet": "PACS",
-            # Debian's Orthanc has no setting for its address, so it is told to answer only loopback.
+            # Debian's Orthanc has no setting for its address, so it answers only loopback.
             "RemoteAccessAllowed": False,
             "DicomAlwaysAllowEcho": False,
             "DicomAlwaysAllowStore": False,

@@ -110,7 +110,7 @@ def _combined(rules: list[_Rule]) -> Evidence:
             named &= rule.present | np.not_equal(_CLASS_OF, _CLASS_OF[rule.present & named])
     absent &= ~named
 
-    classes = np.array([0 if absent[_CLASS_OF == c].all() else np.nan for c in range(CLASS_COUNT)])
+    classes = np.array([0 if absent[c == _CLASS_OF].all() else np.nan for c in range(CLASS_COUNT)])
     for rule in rules:
         if len(certain := set(_CLASS_OF[rule.present])) == 1:
             classes[certain.pop()] = 1
