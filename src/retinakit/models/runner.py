@@ -1,6 +1,8 @@
 """Run a model folder's graphs without PyTorch."""
 
 import sys
+import threading
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
@@ -16,6 +18,10 @@ from retinakit.parallel import core_count
 # Importing OpenVINO sends a usage event and writes to the home folder, unless this import fails.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
+
+# OpenVINO sets up its NumPy bindings on first use, and two threads doing so at once deadlock.
+_FIRST_INFERENCE = threading.Lock()
+_BINDINGS_READY = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,9 @@ class Runner:
     def __call__(self, pixels: NDArray[np.float32]) -> Outputs:
         request = self._idle.get()
         try:
-            outputs = request.infer(pixels[None])
+            with nullcontext() if _BINDINGS_READY.is_set() else _FIRST_INFERENCE:
+                outputs = request.infer(pixels[None])
+                _BINDINGS_READY.set()
         finally:
             self._idle.put(request)
         return Outputs(outputs["logits"][0], outputs["features"][0], outputs["maps"][0])
