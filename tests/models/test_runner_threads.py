@@ -3,7 +3,7 @@ import sys
 
 # A fresh process, since only its first inference can deadlock.
 TOGETHER = """
-import sys, threading
+import threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from retinakit.models.card import BUNDLED, Card
@@ -12,7 +12,6 @@ from retinakit.models.runner import Runner
 graph = Card.read(BUNDLED).graphs["encoder"]
 run, start = Runner(BUNDLED, graph, concurrent=True), threading.Barrier(4)
 pixels = np.zeros((graph.preprocessing.size,) * 2 + (3,), np.float32)
-sys.setswitchinterval(1e-6)
 
 def infer(_):
     start.wait()
