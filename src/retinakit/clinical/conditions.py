@@ -36,6 +36,10 @@ class Condition:
     def referable(self) -> bool:
         return self.class_index != HEALTHY_CLASS
 
+    @property
+    def needs_attention(self) -> bool:
+        return self.urgency is not Urgency.OBSERVATION
+
 
 CONDITIONS = (
     Condition("0.0", "Normal", Urgency.OBSERVATION),

@@ -55,7 +55,7 @@ def triage(photographs: Sequence[tuple[Identity, Grade]], *, fields_per_eye: int
 
     findings = most_urgent_first(finding for _, grade in photographs for finding in grade.findings)
     # One eye's "normal" must not stand for the patient, unless that is the whole story.
-    notable = tuple(finding for finding in findings if finding.urgency is not Urgency.OBSERVATION)
+    notable = tuple(finding for finding in findings if finding.needs_attention)
     if notable or outcome is not Outcome.CLEARED:
         findings = notable
     return Triage(outcome, findings, tuple(eye for eye in Eye if fields[eye]), wanted)

@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeAlias
 
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from retinakit.clinical.identity import Identity
-from retinakit.errors import UnreadableImageError
+from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.pixels import MAX_PIXELS, RGB, check_size, to_rgb
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | NDArray[Any]
@@ -33,10 +35,19 @@ def decode(source: ImageSource, *, min_side: int | None = None) -> Picture:
     """Decode upright and in RGB, halving up to three times while both sides keep `min_side`."""
     if isinstance(source, np.ndarray):
         return _reduced(to_rgb(source), min_side)
+    with (
+        unreadable_on_failure(),
+        io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream,
+    ):
+        return _decode_stream(stream, min_side)
+
+
+@contextmanager
+def unreadable_on_failure() -> Iterator[None]:
+    """Turn whatever a decoder raises into the reason that one image cannot be read."""
     try:
-        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream:
-            return _decode_stream(stream, min_side)
-    except UnreadableImageError:
+        yield
+    except RetinakitError:
         raise
     except UnidentifiedImageError:
         raise UnreadableImageError("not a JPEG, PNG, TIFF, BMP, WebP or DICOM image") from None

@@ -1,7 +1,6 @@
 """B-scans from OCT volumes: multi-frame DICOM, and Heidelberg's files through eyepy."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.errors import RetinakitError, UnreadableImageError
-from retinakit.imaging.decode import ImageSource, is_dicom
+from retinakit.imaging.decode import ImageSource, is_dicom, unreadable_on_failure
 from retinakit.imaging.pixels import RGB, check_size, to_rgb
 
 Slices: TypeAlias = Literal["middle", "all"]
@@ -36,7 +35,7 @@ def picture_of(path: Path, number: int | None = None) -> ImageSource:
     if count is None:
         return path
     number = count // 2 if number is None else number
-    with _unreadable_on_failure():
+    with unreadable_on_failure():
         if path.suffix.lower() in _HEIDELBERG:
             return to_rgb(_heidelberg(path, path.stat().st_mtime_ns)[number])
         return _dicom_slice(path, number)
@@ -44,7 +43,7 @@ def picture_of(path: Path, number: int | None = None) -> ImageSource:
 
 def slice_count(path: Path) -> int | None:
     """None unless the file is a volume."""
-    with _unreadable_on_failure():
+    with unreadable_on_failure():
         if path.suffix.lower() in _HEIDELBERG:
             return len(_heidelberg(path, path.stat().st_mtime_ns))
         frames = int(_dicom_tag(path, "NumberOfFrames") or 1)
@@ -53,7 +52,7 @@ def slice_count(path: Path) -> int | None:
 
 def dicom_patient(path: Path) -> str:
     """The patient's id in a DICOM volume or photograph; empty for any other file."""
-    with suppress(UnreadableImageError), _unreadable_on_failure():
+    with suppress(UnreadableImageError), unreadable_on_failure():
         return _dicom_tag(path, "PatientID")
     return ""
 
@@ -101,15 +100,3 @@ def _heidelberg(path: Path, _modified: int) -> NDArray[Any]:
                 f"the E2E file holds {len(volumes)} raster scans; export one scan to a file"
             )
         return np.asarray(volumes[0].data)
-
-
-@contextmanager
-def _unreadable_on_failure() -> Iterator[None]:
-    try:
-        yield
-    except RetinakitError:
-        raise
-    # Parsers raise nearly any type on a damaged file, and one file must not end a batch.
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        raise UnreadableImageError(f"cannot be read: {cause}") from error

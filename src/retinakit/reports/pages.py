@@ -10,13 +10,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("retinakit.reports"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+
+def templates_of(package: str) -> Environment:
+    """Escaped, so that users' text stays text, and strict, so that a missing value is an error."""
+    return Environment(
+        loader=PackageLoader(package),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+
+
+_TEMPLATES = templates_of("retinakit.reports")
 
 
 def write_page(path: Path, template: str, context: Mapping[str, object]) -> None:

@@ -1,6 +1,7 @@
 """Screen labelled examples, and measure the results source by source."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -22,7 +23,8 @@ Scored: TypeAlias = list[tuple[Example, Result]]
 def screen_examples(model: Path, examples: Sequence[Example]) -> Scored:
     screener = Screener(model, concurrent=True)
     results = map_in_order(lambda example: screener.screen(example.path), examples)
-    return list(zip(examples, track(results, "Scoring", len(examples)), strict=True))
+    bare = (replace(result, picture=None, heat=None) for result in results)  # 300 kB each
+    return list(zip(examples, track(bare, "Scoring", len(examples)), strict=True))
 
 
 def figures(scored: Scored) -> dict[str, JsonValue]:

@@ -125,8 +125,7 @@ def _adopt(case: Case, verdict: Triage) -> None:
 
 
 def _drop_reassurance(case: Case) -> None:
-    notable = (c for c in conditions_in(case.findings) if c.urgency is not Urgency.OBSERVATION)
-    case.findings = [condition.id for condition in notable]
+    case.findings = [c.id for c in conditions_in(case.findings) if c.needs_attention]
 
 
 def _enqueue(case: Case, reason: Reason | None, rank: int) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from retinakit.reports.pages import templates_of
 from retinakit.service.cases.lookup import PAGE
 from retinakit.service.programme import Programme
 from retinakit.service.reporting import summary
@@ -26,14 +26,7 @@ def _duration(span: timedelta | None) -> str:
     return f"{minutes // 60} h" if minutes < 48 * 60 else f"{span.days} days"
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("retinakit.service.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
+_TEMPLATES = templates_of("retinakit.service.web")
 _TEMPLATES.filters.update(
     time=summary.local_time,
     duration=_duration,
