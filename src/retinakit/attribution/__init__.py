@@ -1,0 +1,1 @@
+"""Heatmaps that need the PyTorch network, and so the `train` extra."""

@@ -1,0 +1,25 @@
+"""What `explain` offers. The command line reads it without importing PyTorch."""
+
+from typing import Literal, TypeAlias
+
+from retinakit.errors import RetinakitError
+
+Method: TypeAlias = Literal["cam", "grad-cam", "relprop", "deepshap", "expected-gradients"]
+
+TITLES: dict[Method, str] = {
+    "cam": "Modified CAM",
+    "grad-cam": "Grad-CAM",
+    "relprop": "RELPROP",
+    "deepshap": "DeepSHAP",
+    "expected-gradients": "Expected gradients",
+}
+# These share out a score's difference from reference pictures, so their maps have both signs.
+ADDITIVE: tuple[Method, ...] = ("deepshap", "expected-gradients")
+
+REGRESSION_TARGET = "value"
+DEFAULT_STEPS = 8
+DEFAULT_MAX_SIDE = 1024
+
+
+class UnfitMethodError(RetinakitError):
+    """A method is not defined for a network. The message offers one that is."""

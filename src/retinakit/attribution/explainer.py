@@ -1,0 +1,138 @@
+"""From a model folder and a photograph to a map on that photograph."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from retinakit.attribution.choices import ADDITIVE, DEFAULT_STEPS, TITLES, Method, UnfitMethodError
+from retinakit.attribution.methods import Attribute, attributor, preferred_methods
+from retinakit.attribution.references import background_references, blurred_references
+from retinakit.attribution.targets import readout_of
+from retinakit.errors import RetinakitError
+from retinakit.imaging.decode import ImageSource
+from retinakit.imaging.placement import Frame, merge_views, placement_of
+from retinakit.imaging.preparation import Preprocessing
+from retinakit.models.card import Card
+from retinakit.training.backbones import rebuild_network
+from retinakit.training.network import Network
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Each field is a mean over the model's members and views."""
+
+    shares: NDArray[np.float32]
+    """(height, width), pixel for pixel on the frame's picture."""
+    outside: float
+    """The part of the map's magnitude that fell on padding, which `shares` cannot show."""
+    score: float
+    reference_score: float | None
+    """For an additive method, whose map adds up to `score` less this."""
+
+
+@dataclass(frozen=True)
+class _Member:
+    architecture: str
+    network: Network
+    preprocessing: Preprocessing
+
+
+class Explainer:
+    """One method on one model folder. Not safe to share between threads."""
+
+    def __init__(
+        self,
+        folder: Path,
+        method: Method | None = None,
+        *,
+        background: Sequence[ImageSource] = (),
+        steps: int = DEFAULT_STEPS,
+    ) -> None:
+        """Without a `background`, a photograph's references are blurred copies of itself."""
+        if method not in (None, *TITLES):
+            raise RetinakitError(f"The method {method!r} is not one of {', '.join(TITLES)}.")
+        if background and method not in ADDITIVE:
+            raise RetinakitError(f"--background is for --method {' or '.join(ADDITIVE)}.")
+        if steps < 2:
+            raise RetinakitError(f"--steps must be at least 2, not {steps}.")
+        self.card = Card.read(folder)
+        graphs = {name: self.card.graphs[name] for name in self.card.members}
+        self._members = [
+            _Member(graph.architecture, rebuild_network(folder, name), graph.preprocessing)
+            for name, graph in graphs.items()
+        ]
+        self.method, self._attributes = self._first_that_fits(method, steps)
+        self._backgrounds = {
+            how: background_references(background, how)
+            for how in {member.preprocessing for member in self._members}
+        }
+
+    def explain(self, source: ImageSource, name: str, frame: Frame) -> Explanation:
+        """Why `source` gets its score for the class `name`."""
+        readout = readout_of(self.card, name)
+        parts = [
+            self._explain_member(member, attribute, source, readout, frame)
+            for member, attribute in zip(self._members, self._attributes, strict=True)
+        ]
+        references = [x.reference_score for x in parts if x.reference_score is not None]
+        return Explanation(
+            np.mean([part.shares for part in parts], axis=0),
+            float(np.mean([part.outside for part in parts])),
+            float(np.mean([part.score for part in parts])),
+            float(np.mean(references)) if references else None,
+        )
+
+    def _explain_member(
+        self,
+        member: _Member,
+        attribute: Attribute,
+        source: ImageSource,
+        readout: Tensor,
+        frame: Frame,
+    ) -> Explanation:
+        how = member.preprocessing
+        square = how.square(source)
+        squares = [square]
+        if self.method in ADDITIVE:
+            squares += self._backgrounds[how] or blurred_references(square, how)
+        inputs = [torch.from_numpy(how.inputs(each)) for each in squares]  # (views, size, size, 3)
+        with torch.no_grad():
+            score, *others = (float((member.network(x) @ readout).mean()) for x in inputs)
+        views = [attribute(own, readout, rest).detach() for own, *rest in zip(*inputs, strict=True)]
+        shares = merge_views(torch.stack(views).numpy(), how)
+        placement = placement_of(source, how, frame)
+        magnitude = np.abs(shares)
+        return Explanation(
+            placement.on_picture(shares),
+            float(magnitude[~placement.seen].sum() / (magnitude.sum() or 1)),
+            score,
+            float(np.mean(others)) if others else None,
+        )
+
+    def _first_that_fits(self, asked: Method | None, steps: int) -> tuple[Method, list[Attribute]]:
+        """Members' maps are averaged, so one method must serve them all."""
+        if asked:
+            return asked, self._attributors(asked, steps)
+        first, *others = (preferred_methods(x.network, x.preprocessing.size) for x in self._members)
+        *better, last = (method for method in first if all(method in each for each in others))
+        for method in better:
+            with suppress(UnfitMethodError):
+                return method, self._attributors(method, steps)
+        return last, self._attributors(last, steps)
+
+    def _attributors(self, method: Method, steps: int) -> list[Attribute]:
+        found = []
+        for member in self._members:
+            size = member.preprocessing.size
+            try:
+                found.append(attributor(method, member.network, size, steps=steps))
+            except UnfitMethodError as error:
+                cause = f"{TITLES[method]} cannot explain {member.architecture}: {error}"
+                raise UnfitMethodError(cause) from None
+        return found

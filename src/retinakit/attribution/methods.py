@@ -1,0 +1,69 @@
+"""Every method behind one signature, and the choice of one that fits a network."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from retinakit.attribution.cam import ModifiedCam, grad_cam
+from retinakit.attribution.choices import Method
+from retinakit.attribution.deepshap import deep_shap
+from retinakit.attribution.relprop import Relprop
+from retinakit.training.network import Network
+
+Attribute: TypeAlias = Callable[[Tensor, Tensor, Sequence[Tensor]], Tensor]
+"""From (size, size, 3) pixels, a readout and references like the pixels, to (size, size) shares."""
+
+
+def attributor(method: Method, network: Network, size: int, *, steps: int) -> Attribute:
+    """Freezes the network. Raises `UnfitMethodError` now, before any photograph is read."""
+    network.eval().requires_grad_(False)
+    if method == "cam":
+        return _enlarging(ModifiedCam(network, size))
+    if method == "relprop":
+        return _enlarging(Relprop(network))
+    if method == "expected-gradients":
+        from retinakit.attribution.expected_gradients import path_gradients  # Captum loads slowly
+
+        return _averaging(partial(path_gradients, network, steps=steps))
+    attribute = (
+        _enlarging(partial(grad_cam, network))
+        if method == "grad-cam"
+        else _averaging(partial(deep_shap, network))
+    )
+    # These two learn only by running whether they fit.
+    trial = _noise(size)
+    attribute(trial, torch.eye(network.head.out_features)[0], [trial])
+    return attribute
+
+
+def preferred_methods(network: Network, size: int) -> list[Method]:
+    """Best first. The first that fits is the default."""
+    with torch.no_grad():
+        rectified = bool(network.feature_maps(_noise(size)[None]).min() >= 0)
+    # Where features have both signs, a negative weight is evidence too, and Cen's CAM drops it.
+    first: Method = "cam" if rectified else "relprop"
+    return [first, "grad-cam", "expected-gradients"]
+
+
+def _enlarging(grid_of: Callable[[Tensor, Tensor], Tensor]) -> Attribute:
+    def attribute(pixels: Tensor, readout: Tensor, _: Sequence[Tensor]) -> Tensor:
+        grid, size = grid_of(pixels, readout), len(pixels)
+        enlarged: Tensor = functional.interpolate(grid[None, None], (size, size), mode="bilinear")
+        return enlarged[0, 0] / size**2
+
+    return attribute
+
+
+def _averaging(shares_of: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Attribute:
+    def attribute(pixels: Tensor, readout: Tensor, references: Sequence[Tensor]) -> Tensor:
+        return torch.stack([shares_of(pixels, readout, each) for each in references]).mean(dim=0)
+
+    return attribute
+
+
+def _noise(size: int) -> Tensor:
+    return 255 * torch.rand(size, size, 3, generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,34 @@
+"""The pictures that DeepSHAP and expected gradients compare a photograph with."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from retinakit.imaging.decode import ImageSource
+from retinakit.imaging.pixels import RGB
+from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocess import background, lit_mask
+
+_BLURS = (0.02, 0.04, 0.08)  # of the side; the least already hides a haemorrhage
+_BLACK_EVERY = 8
+
+
+def blurred_references(square: RGB, preprocessing: Preprocessing) -> list[RGB]:
+    return [blurred(square, preprocessing, sigma) for sigma in _BLURS]
+
+
+def blurred(square: RGB, preprocessing: Preprocessing, sigma: float) -> RGB:
+    """The same light and outline without the detail, so that the rim gets no credit."""
+    lit = lit_mask(square) if preprocessing.crops_field else np.ones(square.shape[:2], np.uint8)
+    smooth = background(square * lit[..., None].astype(np.float32), lit, sigma)
+    if preprocessing.crops_field:
+        lit &= square.any(axis=-1)  # the mask bridges the thin gap between the rim and the edge
+    return np.where(lit[..., None], smooth.round().clip(0, 255), square).astype(np.uint8)
+
+
+def background_references(
+    pictures: Sequence[ImageSource], preprocessing: Preprocessing
+) -> list[RGB]:
+    """Cen et al. 2021's background: other photographs, with every eighth made black."""
+    squares = [preprocessing.square(picture) for picture in pictures]
+    return [x if n % _BLACK_EVERY else np.zeros_like(x) for n, x in enumerate(squares, 1)]

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import retinakit
+from retinakit.attribution.choices import DEFAULT_MAX_SIDE, DEFAULT_STEPS, Method
+from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.predict import Images, conclude
+from retinakit.cli.train import Slices
+
+
+def explain(
+    model: Annotated[str, typer.Argument(help="A model folder, or the word bundled.")],
+    paths: Images,
+    out: Out,
+    method: Annotated[
+        Method | None, typer.Option(help="Default: the one that fits the backbone.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", help="Repeat it for several. Default: those predicted.", metavar="NAME"
+        ),
+    ] = None,
+    background: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Pictures for deepshap and expected-gradients to compare with. "
+            "Default: blurred copies of each input.",
+            metavar="PATH",
+        ),
+    ] = None,
+    steps: Annotated[
+        int, typer.Option(help="For expected-gradients: more add up better, and take longer.")
+    ] = DEFAULT_STEPS,
+    max_side: Annotated[
+        int, typer.Option(help="Larger pictures are drawn reduced to so many pixels.")
+    ] = DEFAULT_MAX_SIDE,
+    slices: Slices = "middle",
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw heatmaps of what a model's answers rest on."""
+    written = retinakit.explain(
+        model,
+        paths,
+        out=out,
+        method=method,
+        classes=classes or (),
+        background=background,
+        steps=steps,
+        max_side=max_side,
+        slices=slices,
+        overwrite=overwrite,
+    )
+    conclude(written)
