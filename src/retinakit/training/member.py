@@ -27,7 +27,7 @@ from retinakit.training.loop import Batch, fit, save_whole
 from retinakit.training.network import Network
 from retinakit.training.objective import Objective, merit
 from retinakit.training.optimizer import build_optimizer, warm_up_then_cosine
-from retinakit.training.processes import once, start_accelerator
+from retinakit.training.processes import loader_count, once, start_accelerator
 from retinakit.training.recipe import Recipe
 from retinakit.training.variation import Variation
 
@@ -163,6 +163,7 @@ class Member:
             steps_per_checkpoint=math.ceil(_SECONDS_PER_CHECKPOINT * plan.steps / plan.seconds),
             clip=stage.clip,
             notes=notes,
+            loaders=loader_count(),
         )
         for done, loss in track(steps, "Fine-tuning", plan.steps):
             notes["losses"].append(loss)

@@ -1,5 +1,7 @@
 """Share work among the processes that Accelerate or torchrun started; one is the usual case."""
 
+import os
+import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -9,15 +11,31 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list, gather_object
 
 from retinakit.errors import RetinakitError
+from retinakit.parallel import core_count
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_MOST_LOADERS = 12
 
 
 def start_accelerator() -> Any:
     # The others wait while the first process decodes a whole dataset.
     patience = InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=12))
     return Accelerator(cpu=not torch.accelerator.is_available(), kwargs_handlers=[patience])
+
+
+def processes_here() -> int:
+    """Those that share this machine's cores and memory."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def loader_count() -> int:
+    """Helper processes that make batches while a GPU trains. A CPU has no cores to spare."""
+    # They are forked, since a new interpreter would run the user's script again.
+    if start_accelerator().device.type == "cpu" or sys.platform != "linux":
+        return 0
+    return min(_MOST_LOADERS, core_count() // processes_here())
 
 
 def once(work: Callable[[], Outcome]) -> Outcome:
