@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import timm
@@ -12,7 +12,9 @@ from retinakit.clinical.conditions import CLASS_COUNT
 from retinakit.errors import RetinakitError
 from retinakit.imaging.preparation import Preprocessing
 from retinakit.models.card import Card, TrainingSource, model_folder
+from retinakit.training.backbone_folder import DECODER, ENCODER, RECORD, read_record
 from retinakit.training.network import Network
+from retinakit.training.transformers_mae import CONFIG, IMAGENET_MAE, MaeConfig, fetch, weights_in
 from retinakit.training.weights import (
     DINOV2,
     MAE,
@@ -22,6 +24,7 @@ from retinakit.training.weights import (
     graph_weights,
     load_exactly,
     read_checkpoint,
+    read_tensors,
     with_positions_for,
 )
 
@@ -45,6 +48,8 @@ RETFOUND_NAMES = (
 _ALIASES = {
     "clip": "clip_vit_b16",
     "clip_openai": "clip_vit_b16",
+    "mae_base": "facebook/vit-mae-base",
+    "mae_large": "facebook/vit-mae-large",
     "retfound": "RETFound_mae_natureCFP",
     "retfound_cfp": "RETFound_mae_natureCFP",
     "retfound_oct": "RETFound_mae_natureOCT",
@@ -67,6 +72,8 @@ class Backbone:
     preprocessing: Preprocessing | None = None
     training_data: dict[str, TrainingSource] = field(default_factory=dict)
     """The retinal images that it is known to have seen."""
+    decoder: Path | None = None
+    """A file that may hold a masked autoencoder's decoder too."""
 
     def options_at(self, size: int) -> Options:
         fixed = timm.get_pretrained_cfg(self.architecture).fixed_input_size
@@ -98,7 +105,7 @@ class Backbone:
 
 
 def find_backbone(name: str, *, pretrained: bool = True) -> Backbone:
-    """A model folder, a checkpoint, a short name, one of RETFound's, or any of timm's."""
+    """A folder of ours, a checkpoint, a short name, Meta's or RETFound's, or any of timm's."""
     if folder := model_folder(name):
         card = Card.read(folder)
         graph = card.graphs["encoder"]
@@ -111,11 +118,19 @@ def find_backbone(name: str, *, pretrained: bool = True) -> Backbone:
             preprocessing=graph.preprocessing,
             training_data=card.training_data,
         )
+    if Path(name, RECORD).is_file():
+        return _from_pretraining(name, Path(name))
+    if Path(name, CONFIG).is_file():
+        return _from_transformers(name, Path(name))
     if Path(name).is_file():
         return _from_checkpoint(name, Path(name))
     known = {_plain(each): each for each in (*SHORT_NAMES, *RETFOUND_NAMES)}
     known |= {_plain(alias): each for alias, each in _ALIASES.items()}
     name = known.get(_plain(name.removeprefix("YukunZhou/")), name)
+    if name in IMAGENET_MAE:
+        if pretrained:
+            return _from_transformers(name, fetch(name))
+        return Backbone(name, IMAGENET_MAE[name], _PAPERS_SIZE, pretrained=False)
     if name in RETFOUND_NAMES:
         if pretrained:
             return _from_checkpoint(name, download_retfound(name))
@@ -123,6 +138,14 @@ def find_backbone(name: str, *, pretrained: bool = True) -> Backbone:
             return Backbone(name, DINOV2, _PAPERS_SIZE, pretrained=False)
         return Backbone(name, MAE, _PAPERS_SIZE, {"global_pool": "avg"}, pretrained=False)
     return _from_timm(name, pretrained)
+
+
+def deciding_files(name: str) -> list[Path]:
+    """The files on this machine that change whenever a backbone's weights do."""
+    if folder := model_folder(name):
+        return [folder / "card.json"]
+    candidates = (Path(name), Path(name, RECORD), weights_in(Path(name)))
+    return [path for path in candidates if path.is_file()][:1]
 
 
 def rebuild_network(folder: Path, member: str = "encoder") -> Network:
@@ -141,7 +164,31 @@ def _output_count(card: Card) -> int:
 
 def _from_checkpoint(name: str, path: Path) -> Backbone:
     architecture, options, weights = read_checkpoint(path)
-    return Backbone(name, architecture, _PAPERS_SIZE, options, weights=weights)
+    return Backbone(name, architecture, _PAPERS_SIZE, options, weights=weights, decoder=path)
+
+
+def _from_transformers(name: str, folder: Path) -> Backbone:
+    config, backbone = MaeConfig.read(folder), _from_checkpoint(name, weights_in(folder))
+    return replace(
+        backbone,
+        size=config.image_size,
+        options=backbone.options | config.options,
+        decoder=backbone.decoder if config.has_usual_decoder else None,
+    )
+
+
+def _from_pretraining(name: str, folder: Path) -> Backbone:
+    record = read_record(folder)
+    return Backbone(
+        name,
+        record.architecture,
+        record.preprocessing.size,
+        record.options,
+        weights=read_tensors(folder / ENCODER),
+        preprocessing=record.preprocessing,
+        training_data=record.training_data,
+        decoder=folder / DECODER if DECODER in record.checksums else None,
+    )
 
 
 def _from_timm(name: str, pretrained: bool) -> Backbone:

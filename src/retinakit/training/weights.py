@@ -1,4 +1,4 @@
-"""Read weights from a model folder's graph, or from a checkpoint in RETFound's layouts."""
+"""Read weights from a model folder's graph, or from a MAE or DINOv2 checkpoint."""
 
 import argparse
 import math
@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from retinakit.errors import RetinakitError
 from retinakit.models.card import Graph
 from retinakit.models.runner import checked_path
+from retinakit.training.transformers_mae import in_meta_layout
 
 Weights: TypeAlias = dict[str, Tensor]
 Options: TypeAlias = dict[str, int | float | str]
@@ -25,6 +26,7 @@ Options: TypeAlias = dict[str, int | float | str]
 MAE, DINOV2 = "vit_large_patch16_224.mae", "vit_large_patch14_dinov2.lvd142m"
 _HEAD_WIDTH = 64
 _NOT_ENCODER = re.compile(r"decoder_|mask_token|head\.|dino_head\.|ibot_head\.")
+_DECODER = re.compile(r"decoder_|mask_token|norm\.")
 
 
 def load_exactly(module: nn.Module, weights: Weights, source: object) -> None:
@@ -82,8 +84,7 @@ def download_retfound(name: str) -> Path:
 
 def read_checkpoint(path: Path) -> tuple[str, Options, Weights]:
     """A MAE or DINOv2 checkpoint's timm architecture, its options and the encoder's weights."""
-    stored = _tensors(path)
-    weights = {_timm_name(name): tensor for name, tensor in stored.items()}
+    weights = _renamed_tensors(path)
     fine_tuned = "head.weight" in weights
     weights = {name: x.float() for name, x in weights.items() if not _NOT_ENCODER.match(name)}
     blocks = {int(name.split(".")[1]) for name in weights if re.match(r"blocks\.\d+\.", name)}
@@ -107,9 +108,18 @@ def read_checkpoint(path: Path) -> tuple[str, Options, Weights]:
     return MAE, options | {"global_pool": "avg"}, weights
 
 
+def decoder_weights(path: Path) -> Weights:
+    """A MAE checkpoint's decoder with the norm before it, or nothing if it has none."""
+    weights = _renamed_tensors(path)
+    if "decoder_embed.weight" not in weights:
+        return {}
+    return {name: x.float() for name, x in weights.items() if _DECODER.match(name)}
+
+
 def with_positions_for(encoder: nn.Module, weights: Weights, prefix: str = "") -> Weights:
     """Resize a transformer's square grid of position embeddings to the encoder's own."""
-    name, own = f"{prefix}pos_embed", getattr(encoder, "pos_embed", None)
+    name = f"{prefix}pos_embed"
+    own = getattr(encoder, name, None)
     if own is None or own.ndim != 3 or name not in weights:
         return weights
     side = math.isqrt(own.shape[1])
@@ -122,7 +132,11 @@ def with_positions_for(encoder: nn.Module, weights: Weights, prefix: str = "") -
     return weights | {name: resized}
 
 
-def _tensors(path: Path) -> Weights:
+def _renamed_tensors(path: Path) -> Weights:
+    return {_timm_name(name): x for name, x in in_meta_layout(read_tensors(path)).items()}
+
+
+def read_tensors(path: Path) -> Weights:
     content: Any
     try:
         if path.suffix == ".safetensors":

@@ -63,7 +63,9 @@ def _encoder(name: str, files: Sequence[Path]) -> Callable[[ImageSource], Featur
 
     backbone = find_backbone(name)
     network = backbone.network(1, backbone.size).to(start_accelerator().device)
-    how = Preprocessing(size=backbone.size, method="field" if mostly_fundus(files) else "whole")
+    how = backbone.preprocessing or Preprocessing(size=backbone.size, method="field")
+    if not mostly_fundus(files):
+        how = how.without_field()
     return lambda source: batch_features(network, [inputs_of(source, how)])[0, 0]
 
 
