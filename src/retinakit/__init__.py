@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from retinakit.workflows.cohort import cohort as cohort
     from retinakit.workflows.embed import embed as embed
     from retinakit.workflows.evaluate import evaluate as evaluate
+    from retinakit.workflows.explain import explain as explain
     from retinakit.workflows.predict import predict as predict
+    from retinakit.workflows.pretrain import pretrain as pretrain
     from retinakit.workflows.screen import screen as screen
     from retinakit.workflows.train import train as train
 
@@ -30,6 +32,8 @@ _MODULES = {
     "evaluate": "workflows.evaluate",
     "calibrate": "workflows.calibrate",
     "benchmark": "workflows.benchmark",
+    "pretrain": "workflows.pretrain",
+    "explain": "workflows.explain",
     "serve": "service.serve",
 }
 __all__ = ["RetinakitError"]

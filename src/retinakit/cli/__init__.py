@@ -11,7 +11,9 @@ from retinakit.cli.calibrate import calibrate
 from retinakit.cli.cohort import cohort
 from retinakit.cli.embed import embed
 from retinakit.cli.evaluate import evaluate
+from retinakit.cli.explain import explain
 from retinakit.cli.predict import predict
+from retinakit.cli.pretrain import pretrain
 from retinakit.cli.screen import screen
 from retinakit.cli.serve import serve
 from retinakit.cli.train import train
@@ -34,6 +36,8 @@ for command in (
     evaluate,
     calibrate,
     benchmark,
+    pretrain,
+    explain,
     serve,
 ):
     app.command()(command)

@@ -1,0 +1,63 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import retinakit
+from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.predict import Images
+from retinakit.cli.train import Backbone, Slices
+
+
+def pretrain(
+    paths: Images,
+    out: Out,
+    method: Annotated[
+        str | None, typer.Option(help="mae (the default), simclr, swav, dino or moco.")
+    ] = None,
+    backbone: Backbone = None,
+    epochs: Annotated[int | None, typer.Option(help="Default: the paper's.", metavar="N")] = None,
+    from_scratch: Annotated[
+        bool, typer.Option("--from-scratch", help="Start from random weights.")
+    ] = False,
+    size: Annotated[int | None, typer.Option(help="In pixels. Default: the backbone's.")] = None,
+    batch: Annotated[int | None, typer.Option(help="Images a step, over all processes.")] = None,
+    accumulate: Annotated[
+        int | None, typer.Option(help="Passes a step. Default: as few as memory allows.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of new weights, order and views.")] = None,
+    recipe: Annotated[
+        Path | None, typer.Option(help="A TOML file of changes to the method's settings.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(help="The column for the neighbour monitor.", metavar="COL")
+    ] = None,
+    slices: Slices = "middle",
+    cache: Annotated[
+        Path | None, typer.Option(help="Keep the preprocessed images here.", metavar="DIR")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Pretrain a backbone on unlabelled images. Run it again to go on after an interruption."""
+    result = retinakit.pretrain(
+        paths,
+        out=out,
+        method=method,
+        backbone=backbone,
+        epochs=epochs,
+        from_scratch=from_scratch,
+        size=size,
+        batch=batch,
+        accumulate=accumulate,
+        seed=seed,
+        recipe=recipe,
+        label=label,
+        slices=slices,
+        cache=cache,
+        overwrite=overwrite,
+        say=typer.echo,
+    )
+    if result.problems:
+        typer.echo(f"Skipped {len(result.problems):,}: see {out / 'skipped.csv'}.", err=True)
+    typer.echo(f"Pretrained on {result.images:,} images. Use it with --backbone {out}")
+    raise typer.Exit(1 if result.problems else 0)

@@ -1,0 +1,54 @@
+"""What every self-supervised method is to the training loop: a batch in, a loss out."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+
+from retinakit.training.backbone_folder import ENCODER
+from retinakit.training.loop import Batch
+from retinakit.training.network import Network
+from retinakit.training.pretraining.views import Views
+from retinakit.training.weights import Options
+
+
+class Method(nn.Module, ABC):
+    """`network` holds the encoder that is kept, and `options` build it again."""
+
+    views: Views
+    compares_images = False
+    """Whether an image's loss depends on the others in its pass."""
+
+    def __init__(self, network: Network, options: Options) -> None:
+        super().__init__()
+        network.head.requires_grad_(False)
+        self.network, self.options = network, options
+        self.step, self.steps, self.steps_per_epoch = 0, 1, 1
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Tensor:
+        """The loss of what `views` made."""
+
+    def before_update(self) -> None:
+        """The step's gradients are ready."""
+
+    def after_update(self) -> None:
+        """The step has changed the weights."""
+
+    def summary(self) -> str:
+        return type(self).__name__
+
+    def kept(self) -> dict[str, nn.Module]:
+        """By the file that each part is saved in."""
+        return {ENCODER: self.network.encoder}
+
+    def collapsed_loss(self, images: int) -> float | None:
+        """The loss if all of a pass's `images` got one and the same uninformative answer."""
+        return None
+
+    def normalised(self, views: Tensor) -> Tensor:
+        """From (B, views, H, W, 3) in 0..255 to (views * B, 3, H, W), one view after another."""
+        return self.network.normalised(views.transpose(0, 1).flatten(0, 1))
+
+    def in_full_precision(self) -> torch.autocast:
+        return torch.autocast(self.network.mean.device.type, enabled=False)
