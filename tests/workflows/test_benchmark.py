@@ -128,3 +128,5 @@ def test_shipped_studies_name_known_recipes_and_backbones(path):
     for name, recipe in study.recipes(folder).items():
         assert recipe.backbones == [name]
         assert find_backbone(name, pretrained=False).architecture
+    for recipe in study.pretraining_recipes(folder).values():
+        assert find_backbone(recipe.backbone, pretrained=False).architecture

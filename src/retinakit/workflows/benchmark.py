@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinakit.datasets.dataset import Dataset, read_dataset
-from retinakit.datasets.inputs import StrPath
+from retinakit.datasets.inputs import Paths, StrPath
 from retinakit.datasets.predictions_labels import ClassNames
 from retinakit.errors import RetinakitError
 from retinakit.workflows.benchmark_study import Study, read_study
-from retinakit.workflows.evaluate import EACH_MODEL, EVALUATION_FILES, as_names
+from retinakit.workflows.evaluate import EACH_MODEL, EVALUATION_FILES, as_names, as_paths, file_name
 from retinakit.workflows.output import claim_output
 from retinakit.workflows.train_extra import require_training
 
 if TYPE_CHECKING:
     from retinakit.workflows.benchmark_report import Benchmarked
 
-_STAMP = "study.txt"
+_STAMP, _PRETRAINED = "study.txt", "pretrained"
 _RESULTS = (*EVALUATION_FILES, EACH_MODEL, "predictions")
 
 
@@ -26,32 +26,42 @@ def benchmark(
     *,
     out: StrPath,
     data: StrPath | None = None,
+    unlabelled: Paths = (),
     overwrite: bool = False,
     say: Callable[[str], object] = print,
 ) -> "Benchmarked":
     """Run a study, or go on with it. A backbone that cannot be trained does not stop the others.
 
     `overwrite` lets a changed study use the same `out`; runs that it has not changed are kept.
+    `unlabelled` replaces the study's own images to pretrain on.
     """
     require_training("A benchmark")
     from retinakit.training.backbones import find_backbone
     from retinakit.workflows import benchmark_runs as running
+    from retinakit.workflows.benchmark_pretraining import pretrain_for_study
     from retinakit.workflows.benchmark_report import write_study
 
     plan, folder = read_study(Path(study))
     if data is None and plan.data is None:
         raise RetinakitError(f"The study {plan.name} names no data. Give it with --data.")
     out, recipes = Path(out), plan.recipes(folder)
+    pretraining = plan.pretraining_recipes(folder)
+    starts = [x.backbones[0] for x in recipes.values()] + [x.backbone for x in pretraining.values()]
+    for start in starts:
+        find_backbone(start, pretrained=False)  # a misspelling must not cost a night
+    for name in pretraining:
+        recipes[name] = plan.recipe_for(str(out.resolve() / _PRETRAINED / file_name(name)), folder)
     recipe = next(iter(recipes.values()))
-    for each in recipes.values():
-        find_backbone(each.backbones[0], pretrained=False)  # a misspelling must not cost a night
+    further = as_paths(unlabelled) or [folder / path for path in plan.unlabelled]
+    if absent := [path for path in further if not path.exists()]:
+        raise RetinakitError(f"{absent[0]} does not exist.")
     source = Path(data) if data else folder / (plan.data or "")
     dataset = read_dataset(source, labels=as_names(plan.label), task=plan.task)
     external = {name: _external(folder / path, dataset) for name, path in plan.external.items()}
     _check_statistics(plan, dataset)
 
     cache = out / "cache"
-    _claim(out, running.stamp(plan, recipes, running.data_stamp(dataset)), overwrite)
+    _claim(out, running.stamp(plan, recipes, further, running.data_stamp(dataset)), overwrite)
     dataset = running.with_holdout(dataset, recipe, cache)
     if "test" not in set(dataset.table["split"]):
         raise RetinakitError(f"A study needs a holdout, and {source} leaves no test rows.")
@@ -59,6 +69,17 @@ def benchmark(
     failed: dict[str, str] = {}
     for name, each in recipes.items():
         try:
+            if name in pretraining:
+                say(f"{name}, pretraining")
+                pretrain_for_study(
+                    pretraining[name],
+                    Path(each.backbones[0]),
+                    dataset,
+                    unlabelled=further,
+                    external=list(external.values()),
+                    cache=cache,
+                    say=lambda line: say(f"  {line}"),
+                )
             for run in runs:
                 place = run.folder(out, name)
                 say(f"{name}, {place.name}")
@@ -83,7 +104,7 @@ def benchmark(
 def _claim(out: Path, stamp: str, overwrite: bool) -> None:
     record = out / "cache" / _STAMP
     if not overwrite and not (record.is_file() and record.read_text() == stamp):
-        claim_output(out, [*_RESULTS, "runs"], overwrite=False)
+        claim_output(out, [*_RESULTS, "runs", _PRETRAINED], overwrite=False)
     claim_output(record.parent, [], overwrite=False)
     record.write_text(stamp)
 

@@ -46,7 +46,7 @@ def write_study(
     runs: Sequence[Run],
     failed: Mapping[str, str],
 ) -> Benchmarked:
-    names = [name for name in study.backbones if name not in failed]
+    names = [name for name in study.names if name not in failed]
     whole = [run for run in runs if run.fraction == 1]
     settings = study.statistics
     plan = Plan(Bootstrap(settings.draws), by=settings.by, positive=settings.positive)

@@ -13,6 +13,7 @@ from retinakit.datasets.dataset import Dataset
 from retinakit.datasets.splits import describe_leaks, find_leaks, holdout, k_fold
 from retinakit.datasets.spreadsheet import write_table
 from retinakit.datasets.tables import read_table
+from retinakit.training.backbones import deciding_files
 from retinakit.training.crops import file_stamps
 from retinakit.training.recipe import Recipe
 from retinakit.workflows.benchmark_study import Study
@@ -111,8 +112,7 @@ def carry_out(
     cache: Path,
     say: Callable[[str], object],
 ) -> None:
-    checkpoints = [path for path in map(Path, recipe.backbones) if path.exists()]
-    starts = [path / "card.json" if path.is_dir() else path for path in checkpoints]
+    starts = [file for name in recipe.backbones for file in deciding_files(name)]
     trained = stamp(run, recipe, data_stamp(dataset), file_stamps(starts))
     if _is_finished(folder, trained):
         say("Finished earlier.")
@@ -135,7 +135,7 @@ def carry_out(
         if not _is_finished(place, predicted):
             listed = rows.table.drop(columns="split", errors="ignore")
             listed = listed.assign(image=[str(path.resolve()) for path in rows.paths])
-            _write(cache / "external.csv", listed)
+            write_frame(cache / "external.csv", listed)
             predict(folder / "model", cache / "external.csv", out=place, overwrite=True)
             (place / _FINISHED).write_text(predicted)
 
@@ -157,10 +157,11 @@ def gather(folders: Sequence[Path], runs: Sequence[Run], path: Path) -> Path:
     """The runs' test predictions as one table with a `run` column, which `evaluate` also reads."""
     tables = [read_table(folder / "predictions.csv") for folder in folders]
     path.parent.mkdir(parents=True, exist_ok=True)
-    _write(path, pd.concat(t.assign(run=run.name) for t, run in zip(tables, runs, strict=True)))
+    named = (table.assign(run=run.name) for table, run in zip(tables, runs, strict=True))
+    write_frame(path, pd.concat(named))
     return path
 
 
-def _write(path: Path, table: pd.DataFrame) -> None:
+def write_frame(path: Path, table: pd.DataFrame) -> None:
     columns = list(table.columns)
     write_table(path, columns, (dict(zip(columns, row, strict=True)) for row in table.to_numpy()))

@@ -9,6 +9,7 @@ from retinakit.errors import RetinakitError
 from retinakit.settings import Settings, faults_named, read_toml
 from retinakit.stats.comparison import Correction
 from retinakit.stats.resampling import MAX_DRAWS
+from retinakit.training.pretraining.recipe import PretrainingRecipe, read_pretraining_recipe
 from retinakit.training.recipe import Recipe, read_recipe
 from retinakit.workflows.evaluate import file_name
 
@@ -30,7 +31,11 @@ class Study(Settings):
     recipe: str = "frozen"
     changes: dict[str, Any] = Field(default_factory=dict)
     """Top-level keys of the recipe to replace."""
-    backbones: list[str] = Field(min_length=1)
+    backbones: list[str] = Field(default_factory=list)
+    pretrain: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Further backbones to pretrain first: by name, the keys of a pretraining recipe."""
+    unlabelled: list[Path] = Field(default_factory=list)
+    """What they learn from besides the training rows."""
     folds: int | None = Field(None, ge=2, le=20)
     """Each takes a turn as validation, among the rows outside the holdout."""
     seeds: list[NonNegativeInt] = Field(default_factory=list)
@@ -46,26 +51,43 @@ class Study(Settings):
     def _unambiguous(self) -> Self:
         if self.folds and self.seeds:
             raise ValueError("give folds or seeds, not both")
-        for names in (self.backbones, self.external, map(str, self.seeds)):
+        if not self.names:
+            raise ValueError("give backbones, or some to pretrain")
+        for names in (self.names, self.external, map(str, self.seeds)):
             plain = [file_name(name).casefold() for name in names]
             if repeated := [name for name in plain if plain.count(name) > 1]:
                 raise ValueError(f"{repeated[0]} is given twice")
         return self
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.backbones, *self.pretrain]
+
     def recipes(self, folder: Path) -> dict[str, Recipe]:
         """By backbone. A name that is a file or a folder in `folder` means that."""
+        return {name: self.recipe_for(_found(folder, name), folder) for name in self.backbones}
 
-        def found(name: str) -> str:
-            return str((folder / name).resolve()) if (folder / name).exists() else name
+    def pretraining_recipes(self, folder: Path) -> dict[str, PretrainingRecipe]:
+        recipes = {}
+        for name, changes in self.pretrain.items():
+            try:
+                recipe = read_pretraining_recipe(changes)
+            except RetinakitError as error:
+                raise RetinakitError(f"pretrain.{name}: {error}") from None
+            recipes[name] = recipe.model_copy(update={"backbone": _found(folder, recipe.backbone)})
+        return recipes
 
+    def recipe_for(self, backbone: str, folder: Path) -> Recipe:
         # A folder of results may well be named after the recipe.
-        source = found(self.recipe) if (folder / self.recipe).is_file() else self.recipe
+        source = _found(folder, self.recipe) if (folder / self.recipe).is_file() else self.recipe
         recipe = read_recipe(source, **self.changes)
         if not isinstance(recipe, Recipe):
             raise RetinakitError(f"The recipe {self.recipe} trains a screener, not a backbone.")
-        return {
-            name: recipe.model_copy(update={"backbones": [found(name)]}) for name in self.backbones
-        }
+        return recipe.model_copy(update={"backbones": [backbone]})
+
+
+def _found(folder: Path, name: str) -> str:
+    return str((folder / name).resolve()) if (folder / name).exists() else name
 
 
 def read_study(source: Path) -> tuple[Study, Path]:
