@@ -63,7 +63,7 @@ def test_loss_and_reconstruction_match_transformers(tmp_path, example_photo):
 @pytest.mark.parametrize(
     # Meta trained with 1e-6, as timm and we do. The published configuration says 1e-12.
     ("epsilon", "tolerance"),
-    [(1e-6, 1e-4), (1e-12, 1e-2)],
+    [(1e-6, 1e-4), (1e-12, 1e-3)],
 )
 def test_imagenet_weights_match_transformers(example_photo, epsilon, tolerance):
     from transformers import ViTMAEForPreTraining

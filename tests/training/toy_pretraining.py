@@ -1,6 +1,7 @@
 """Pretraining at toy size, from random weights."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.workflows.pretrain_run import Request, carry_out
@@ -11,7 +12,7 @@ METHODS = ("mae", "simclr", "swav", "dino", "moco")
 
 def tiny(method="mae", **changes):
     settings = {"method": method, "backbone": "test_vit", "pretrained": False, "size": 48}
-    settings |= {"epochs": 1, "batch": 8, "monitored": 0}
+    settings |= {"epochs": 1, "batch": 8, "monitored": 0, "modality": "fundus"}
     settings |= {"decoder_depth": 1} if method == "mae" else {"hidden": 32, "outputs": 16}
     if method in ("simclr", "swav"):
         settings["backbone"] = "test_resnet"
@@ -21,7 +22,9 @@ def tiny(method="mae", **changes):
 
 
 def run(data, out, recipe, **options):
-    return carry_out(Request([Path(data)], Path(out), **options), recipe)
+    """Without plots, which would take longer than the training."""
+    with patch("retinakit.reports.plots.lines", return_value=b""):
+        return carry_out(Request([Path(data)], Path(out), **options), recipe)
 
 
 def losses(out):

@@ -97,7 +97,8 @@ def test_broken_files_are_skipped_and_listed(table, tmp_path, cli, monkeypatch):
     code, said = cli("pretrain", ".", *SMALL, "--out", "out")
     assert code == 1
     assert said.index("Expected time: about") < said.index("Skipping 2")
-    assert "Pretrained on 24 images" in said
+    assert "24 fundus photographs" in (tmp_path / "images/out/report.html").read_text()
+    assert (tmp_path / "images/out/figures/loss.svg").read_bytes().startswith(b"<?xml")
     listed = (tmp_path / "images/out/skipped.csv").read_text()
     assert "'=cut.png,cannot be read" in listed
     assert "black.png,the picture is blank" in listed
@@ -140,7 +141,7 @@ def test_grey_scans_are_kept_whole_and_masked_more(tmp_path):
     for number, scan in enumerate(scans):
         Image.fromarray(scan).save(tmp_path / f"{number}.png")
     said = []
-    result = run(tmp_path, tmp_path / "out", tiny(), say=said.append)
+    result = run(tmp_path, tmp_path / "out", tiny(modality="auto"), say=said.append)
     assert "85% hidden" in said[0]
     assert find_backbone(str(result)).preprocessing.method == "whole"
 
@@ -224,7 +225,7 @@ def test_divergence_is_an_error_and_not_a_backbone(table, tmp_path, monkeypatch)
 
 
 TWO_PROCESSES = """
-import os, sys
+import multiprocessing, os, socket, sys
 contacts = []
 watched = ("socket.connect", "socket.getaddrinfo")
 sys.addaudithook(lambda event, details: event in watched and contacts.append(details))
@@ -232,24 +233,38 @@ sys.addaudithook(lambda event, details: event in watched and contacts.append(det
 from accelerate.state import AcceleratorState
 from tests.training.toy_pretraining import METHODS, run, tiny
 
-table, out = sys.argv[1:]
-for method in METHODS:
-    run(table, f"{out}/{method}", tiny(method, monitored=4), accumulate=1 + (method == "mae"))
-AcceleratorState._shared_state.clear()
-os.environ["ACCELERATE_MIXED_PRECISION"] = "bf16"
-for method in ("mae", "moco"):
-    run(table, f"{out}/{method}-bf16", tiny(method))
 assert os.environ["LIGHTLY_DID_VERSION_CHECK"] == "True" and "lightly" in sys.modules
+table, out = sys.argv[1:]
+
+
+def work(rank):
+    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
+    for method in METHODS:
+        run(table, f"{out}/{method}", tiny(method, monitored=4), accumulate=1 + (method == "mae"))
+    AcceleratorState._shared_state.clear()
+    os.environ["ACCELERATE_MIXED_PRECISION"] = "bf16"
+    for method in ("mae", "moco"):
+        run(table, f"{out}/{method}-bf16", tiny(method))
+    assert not contacts, contacts
+
+
+with socket.create_server(("127.0.0.1", 0)) as free:
+    os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(free.getsockname()[1]))
+# As a launcher would, but importing PyTorch once and not three times.
+processes = [multiprocessing.get_context("fork").Process(target=work, args=[x]) for x in "01"]
+for process in processes:
+    process.start()
+for process in processes:
+    process.join()
 assert not contacts, contacts
+assert not any(process.exitcode for process in processes)
 """
 
 
 def test_two_processes_give_the_loss_of_one_and_contact_nobody(table, tmp_path):
-    (script := tmp_path / "run.py").write_text(TWO_PROCESSES)
-    settings = {"PYTHONPATH": os.getcwd(), "CUDA_VISIBLE_DEVICES": "", "MASTER_ADDR": "127.0.0.1"}
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    settings = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     finished = subprocess.run(
-        [*launcher, "--standalone", "--local-addr=127.0.0.1", script, table, tmp_path / "two"],
+        [sys.executable, "-c", TWO_PROCESSES, table, tmp_path / "two"],
         env=os.environ | settings | {"LIGHTLY_DID_VERSION_CHECK": "False"},
         capture_output=True,
         text=True,
@@ -259,7 +274,7 @@ def test_two_processes_give_the_loss_of_one_and_contact_nobody(table, tmp_path):
     assert finished.stdout.count("Expected time") == 7
     for method in METHODS:
         one = losses(run(table, tmp_path / method, tiny(method)))
-        assert losses(tmp_path / "two" / method) == pytest.approx(one, rel=1e-3), method
+        assert losses(tmp_path / "two" / method) == pytest.approx(one, rel=1e-4), method
         assert find_backbone(str(tmp_path / "two" / method)).network(1, 48)
     for method in ("mae", "moco"):
         halved, whole = (losses(tmp_path / "two" / f"{method}{x}") for x in ("-bf16", ""))

@@ -88,7 +88,8 @@ def fill_cache(
     readable = [item for item, number in zip(items, numbers, strict=True) if number != ABSENT]
     if not readable:
         raise RetinakitError(f"No image can be read. {': '.join(skipped[0])}.")
-    numbers, sources = numbers[numbers != ABSENT], {}
+    numbers = numbers[numbers != ABSENT]
+    sources: dict[str, TrainingSource] = {}
     for root, count in Counter(item.root for item in readable).items():
         sources |= training_source(root, count)
     return Cached(numbers, skipped, _sample(corpus, readable, numbers, monitored), sources)

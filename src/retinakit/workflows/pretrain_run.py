@@ -14,9 +14,9 @@ from retinakit.imaging.oct import Slices
 from retinakit.imaging.preparation import Preprocessing, mostly_fundus
 from retinakit.reports.pretraining import duration
 from retinakit.training.backbone_folder import RECORD, read_record
-from retinakit.training.backbones import Backbone, deciding_files
+from retinakit.training.backbones import Backbone, deciding_files, find_backbone
 from retinakit.training.crops import file_stamps
-from retinakit.training.pretraining.cost import measure_memory, seconds_per_image
+from retinakit.training.pretraining.cost import SMALLER, measure_memory, seconds_per_image
 from retinakit.training.pretraining.method import Method
 from retinakit.training.pretraining.pictures import PICTURES, Pictures
 from retinakit.training.pretraining.plan import Planner
@@ -84,10 +84,14 @@ def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     out = request.out
     if request.accumulate is not None and request.accumulate < 1:
         raise RetinakitError("--accumulate must be 1 or more.")
-    if any(file.parent.resolve() == out.resolve() for file in _replaceable(recipe)):
+    starts = deciding_files(recipe.backbone)
+    if any(file.name in OUTPUTS and file.parent.resolve() == out.resolve() for file in starts):
         raise RetinakitError("The result would replace its own --backbone. Choose another --out.")
+    # Two mistakes that should not wait for a download, or for a million files to be listed.
     if not (request.overwrite or (out / "work").exists()) and (out / RECORD).exists():
-        claim_output(out, OUTPUTS, overwrite=False)  # before a download or a long listing
+        claim_output(out, OUTPUTS, overwrite=False)
+    if not starts:
+        find_backbone(recipe.backbone, pretrained=False)
 
     source = _Source(request, recipe)
     fundus, listed = once(source.survey)
@@ -98,7 +102,7 @@ def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
         request.say("Finished earlier.")
         return Pretrained(out, listed, [])
     method = build_method(backbone, recipe, preprocessing)
-    backbone = replace(backbone, weights=None)  # a second copy, now
+    backbone = replace(backbone, weights=None)  # the method has its own copy
     planner, per_image = _estimate(request, recipe, method, listed)
     work = once(lambda: open_work(out, run, overwrite=request.overwrite, outputs=OUTPUTS))
     checkpoint_size = 3 * sum(parameter.nbytes for parameter in method.parameters())
@@ -132,10 +136,6 @@ def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
 
     once(finish)
     return Pretrained(out, len(cached.numbers), cached.skipped)
-
-
-def _replaceable(recipe: PretrainingRecipe) -> list[Path]:
-    return [file for file in deciding_files(recipe.backbone) if file.name in OUTPUTS]
 
 
 class _Source:
@@ -199,8 +199,5 @@ def _estimate(
     request.say(description(recipe, method, plan, images))
     request.say(f"Expected time: {duration(seconds)}, once the images are preprocessed.")
     if seconds > _LONG_RUN:
-        request.say(
-            "For a shorter run, interrupt this one and give fewer --epochs, a smaller --size or "
-            "a smaller --backbone, such as vit_tiny_patch16_224."
-        )
+        request.say(f"Too long? Interrupt it, and give fewer --epochs. {SMALLER}")
     return planner, per_image

@@ -22,6 +22,7 @@ _USABLE_SHARE = 0.85
 # The backward pass and the allocator take more than the forward pass has saved.
 _ACTIVATION_MARGIN = 1.5
 _TRIAL_IMAGES = 2
+SMALLER = "Choose a smaller --size, or a smaller --backbone such as vit_tiny_patch16_224."
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Memory:
     def holds(self, images: int) -> bool:
         return self.fixed + images * self.per_image <= self.free
 
-    def require(self, images: int, advice: str = "Choose a smaller --backbone or --size.") -> None:
+    def require(self, images: int, advice: str = SMALLER) -> None:
         if not self.holds(images):
             needed = self.fixed + images * self.per_image
             raise RetinakitError(

@@ -149,7 +149,7 @@ class DINO(Taught):
         self.loss = DINOLoss(outputs, teacher_temp=self.recipe.temperature)
 
     def forward(self, batch: Batch) -> Tensor:
-        learnt, taught = (x.float().split(len(batch["large"])) for x in self.answers(batch))
+        learnt, taught = (torch.split(x.float(), len(batch["large"])) for x in self.answers(batch))
         with self.in_full_precision():
             loss: Tensor = self.loss(taught, learnt)
         return loss

@@ -23,7 +23,7 @@ from retinakit.training.pretraining.method import Method
 from retinakit.training.pretraining.recipe import MaeRecipe
 from retinakit.training.pretraining.views import Views
 from retinakit.training.transformers_mae import DECODER_HEAD_WIDTH
-from retinakit.training.weights import decoder_weights, load_exactly, with_positions_for
+from retinakit.training.weights import Options, decoder_weights, load_exactly, with_positions_for
 
 _FUNDUS_MASK, _OCT_MASK = 0.75, 0.85
 _WIDEST_DECODER = 512
@@ -60,7 +60,7 @@ class Decoder(nn.Module):
 
 class MaskedAutoencoder(Method):
     def __init__(self, backbone: Backbone, recipe: MaeRecipe, preprocessing: Preprocessing) -> None:
-        options = backbone.options | {"global_pool": "avg", "fc_norm": 1}
+        options: Options = {**backbone.options, "global_pool": "avg", "fc_norm": 1}
         super().__init__(backbone.network(1, preprocessing.size), options)
         encoder = self.network.encoder
         if not _is_plain_transformer(encoder):
