@@ -15,6 +15,9 @@ TITLES: dict[Method, str] = {
 }
 # These share out a score's difference from reference pictures, so their maps have both signs.
 ADDITIVE: tuple[Method, ...] = ("deepshap", "expected-gradients")
+# The first that fits is the default. Cen's CAM fits no network that Grad-CAM does not, and
+# marked regions that mattered less on validation photographs.
+PREFERRED: tuple[Method, ...] = ("relprop", "grad-cam", "expected-gradients")
 
 REGRESSION_TARGET = "value"
 DEFAULT_STEPS = 8

@@ -10,8 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from retinakit.attribution.choices import ADDITIVE, DEFAULT_STEPS, TITLES, Method, UnfitMethodError
-from retinakit.attribution.methods import Attribute, attributor, preferred_methods
+from retinakit.attribution.choices import (
+    ADDITIVE,
+    DEFAULT_STEPS,
+    PREFERRED,
+    TITLES,
+    Method,
+    UnfitMethodError,
+)
+from retinakit.attribution.methods import Attribute, attributor
 from retinakit.attribution.references import background_references, blurred_references
 from retinakit.attribution.targets import readout_of
 from retinakit.errors import RetinakitError
@@ -117,10 +124,7 @@ class Explainer:
 
     def _first_that_fits(self, asked: Method | None, steps: int) -> tuple[Method, list[Attribute]]:
         """Members' maps are averaged, so one method must serve them all."""
-        if asked:
-            return asked, self._attributors(asked, steps)
-        first, *others = (preferred_methods(x.network, x.preprocessing.size) for x in self._members)
-        *better, last = (method for method in first if all(method in each for each in others))
+        *better, last = (asked,) if asked else PREFERRED
         for method in better:
             with suppress(UnfitMethodError):
                 return method, self._attributors(method, steps)

@@ -1,4 +1,4 @@
-"""Every method behind one signature, and the choice of one that fits a network."""
+"""Every method behind one signature."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -35,18 +35,9 @@ def attributor(method: Method, network: Network, size: int, *, steps: int) -> At
         else _averaging(partial(deep_shap, network))
     )
     # These two learn only by running whether they fit.
-    trial = _noise(size)
+    trial = 255 * torch.rand(size, size, 3, generator=torch.Generator().manual_seed(0))
     attribute(trial, torch.eye(network.head.out_features)[0], [trial])
     return attribute
-
-
-def preferred_methods(network: Network, size: int) -> list[Method]:
-    """Best first. The first that fits is the default."""
-    with torch.no_grad():
-        rectified = bool(network.feature_maps(_noise(size)[None]).min() >= 0)
-    # Where features have both signs, a negative weight is evidence too, and Cen's CAM drops it.
-    first: Method = "cam" if rectified else "relprop"
-    return [first, "grad-cam", "expected-gradients"]
 
 
 def _enlarging(grid_of: Callable[[Tensor, Tensor], Tensor]) -> Attribute:
@@ -63,7 +54,3 @@ def _averaging(shares_of: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Attribu
         return torch.stack([shares_of(pixels, readout, each) for each in references]).mean(dim=0)
 
     return attribute
-
-
-def _noise(size: int) -> Tensor:
-    return 255 * torch.rand(size, size, 3, generator=torch.Generator().manual_seed(0))

@@ -14,6 +14,7 @@ from retinakit.reports.overlay_text import write_line
 _MAX_OPACITY = 0.75
 _FULLY_SHOWN_FROM = 0.4
 _NARROWEST = 480
+_SHORT_OF_YELLOW = 200  # viridis's end would pass for exudates
 # CIELAB. The two ends are equally light and equally far from the middle.
 _AGAINST, _NEUTRAL, _TOWARDS = (75, 40, -35), (30, 0, 0), (75, -50, 18)
 # Single pixels' shares alternate in sign, and a few are huge.
@@ -24,7 +25,7 @@ _SMOOTHING, _SIGNED_PEAK_PERCENTILE = 0.004, 99.9
 def palette(*, signed: bool) -> RGB:
     """(256, 3), in even perceptual steps: viridis, or violet through grey to green."""
     if not signed:
-        levels = np.arange(256, dtype=np.uint8)[:, None]
+        levels = np.linspace(0, _SHORT_OF_YELLOW, 256).round().astype(np.uint8)[:, None]
         return np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1], np.uint8)
     lab = np.concatenate(
         [np.linspace(_AGAINST, _NEUTRAL, 128), np.linspace(_NEUTRAL, _TOWARDS, 128)]
