@@ -90,7 +90,12 @@ def test_a_background_replaces_the_blurred_references(cli, model, photo, tmp_pat
 
 @pytest.mark.parametrize(
     ("task", "label"),
-    [("binary", "sick"), ("multiclass", "label"), ("ordinal", "grade"), ("regression", "age")],
+    [
+        ("binary", "sick"),
+        ("multiclass", "label"),
+        pytest.param("ordinal", "grade", marks=pytest.mark.slow),
+        ("regression", "age"),
+    ],
 )
 def test_what_train_writes_is_explained_as_predict_answers(task, label, tmp_path):
     table, splits = write_dataset(tmp_path, count=18), ["train", "val", "test"]

@@ -19,10 +19,11 @@ def blurred_references(square: RGB, preprocessing: Preprocessing) -> list[RGB]:
 
 def blurred(square: RGB, preprocessing: Preprocessing, sigma: float) -> RGB:
     """The same light and outline without the detail, so that the rim gets no credit."""
-    lit = lit_mask(square) if preprocessing.crops_field else np.ones(square.shape[:2], np.uint8)
-    smooth = background(square * lit[..., None].astype(np.float32), lit, sigma)
+    lit = np.ones(square.shape[:2], np.uint8)
     if preprocessing.crops_field:
-        lit &= square.any(axis=-1)  # the mask bridges the thin gap between the rim and the edge
+        # The mask alone bridges the thin black gap between the rim and the square's edge.
+        lit &= lit_mask(square) & square.any(axis=-1)
+    smooth = background((square * lit[..., None]).astype(np.float32), lit, sigma)
     return np.where(lit[..., None], smooth.round().clip(0, 255), square).astype(np.uint8)
 
 

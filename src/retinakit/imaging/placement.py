@@ -4,6 +4,7 @@ A map holds each pixel's share of some total, and every step here keeps that tot
 """
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +66,7 @@ def merge_views(maps: NDArray[np.float32], preprocessing: Preprocessing) -> NDAr
     """The (side, side) mean of (views, size, size) maps, each flipped and moved back."""
     side = preprocessing.side
     # Cut into views like a picture, the pixels' numbers show where each came from.
-    numbers = np.arange(side * side).reshape(side, side, 1)
+    numbers = cast(RGB, np.arange(side * side).reshape(side, side, 1))
     origins = preprocessing.model_copy(update={"method": "whole"}).inputs(numbers)
     total = np.bincount(origins.astype(int).ravel(), maps.ravel(), side * side)
     return (total.reshape(side, side) / len(maps)).astype(np.float32)
