@@ -19,7 +19,7 @@ from retinakit.workflows.pretrain_run import Request, carry_out
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 HEAD, FEW_VIEWS = {"hidden": 512, "outputs": 256}, {"views": {"small": 2}}
 RUNS = {
-    "mae": {"backbone": VIT, "epochs": 5},
+    "mae": {"backbone": VIT, "epochs": 8},
     "simclr": {"backbone": "resnet50", "epochs": 3, "hidden": 512},
     "swav": {"backbone": "resnet50", "epochs": 3, **HEAD, **FEW_VIEWS},
     "dino": {"backbone": VIT, "epochs": 5, **HEAD, **FEW_VIEWS},
@@ -33,8 +33,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--methods", nargs="+", choices=RUNS, default=list(RUNS))
     options = parser.parse_args()
-    print("| Method | Steps | Loss | If collapsed | Effective rank | Neighbours | CPU s |")
-    print("|---|---:|---:|---:|---:|---:|---:|")
+    print("| Method | Steps | Loss | If collapsed | Effective rank | Spread | Neighbours | CPU s |")
+    print("|---|---:|---:|---:|---:|---:|---:|---:|")
     for method in options.methods:
         settings = {"method": method, "size": 64, "batch": 32, **RUNS[method]}
         out, start = options.out / method, time.process_time()
@@ -50,6 +50,7 @@ def main() -> None:
             f"{losses.head(tenth).mean():.3f} to {losses.tail(tenth).mean():.3f}",
             f"{collapsed:.3f}" if collapsed else "",
             f"{first.effective_rank:.0f} to {last.effective_rank:.0f}",
+            f"{first.spread:.2f} to {last.spread:.2f}",
             f"{first.neighbour_accuracy:.3f} to {last.neighbour_accuracy:.3f}",
             round(time.process_time() - start),
         ]

@@ -1,10 +1,12 @@
 import math
+from itertools import islice
 
 import numpy as np
 import pytest
 
 pytest.importorskip("torch")
 
+import timm
 import torch
 
 from retinakit import RetinakitError
@@ -12,7 +14,7 @@ from retinakit.imaging.preparation import Preprocessing
 from retinakit.training.loop import fit
 from retinakit.training.pretraining.batches import UnlabelledBatches
 from retinakit.training.pretraining.cost import Memory
-from retinakit.training.pretraining.monitor import Sample, effective_rank
+from retinakit.training.pretraining.monitor import Sample, effective_rank, spread
 from retinakit.training.pretraining.pictures import Pictures, packed
 from retinakit.training.pretraining.plan import Planner
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
@@ -69,6 +71,16 @@ def test_dino_keeps_a_teacher_that_trails_its_student(pictures, tmp_path):
     assert torch.equal(prototypes, held)
     next(steps), next(steps)
     assert not torch.equal(prototypes, held)
+
+
+def test_a_pretrained_encoder_waits_for_its_new_decoder(pictures, tmp_path, monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda x, **k: create(x, **k | {"pretrained": False}))
+    method, session, batches = session_of(tiny(pretrained=True, epochs=100), pictures, tmp_path)
+    weight = method.network.encoder.patch_embed.proj.weight
+    start = weight.clone()
+    unchanged = [torch.equal(weight, start) for _ in islice(session.steps(batches), 3)]
+    assert unchanged == [True, True, False]
 
 
 def test_swavs_prototypes_stay_on_the_sphere(pictures, tmp_path):
@@ -148,8 +160,9 @@ def test_views_depend_on_their_seed_alone(pictures):
 
 
 def test_the_monitor_sees_collapse_and_ignores_a_patients_other_eye():
-    assert effective_rank(np.ones((20, 8))) == pytest.approx(1)
-    assert effective_rank(np.eye(8)) == pytest.approx(8)
+    on_a_line = 5 + np.outer(np.arange(20), np.arange(8))
+    assert (effective_rank(on_a_line), effective_rank(np.eye(8))) == pytest.approx((1, 7))
+    assert (spread(np.ones((20, 8))), spread(np.array([[3, 0], [-1, 0]]))) == pytest.approx((0, 1))
     patients, rng = np.arange(200) // 2, np.random.default_rng(0)
     labels, looks = patients % 2, rng.normal(size=(100, 64))[patients]
 

@@ -14,9 +14,10 @@ from retinakit.reports.pages import data_uri
 from retinakit.reports.result_tables import Cell, Table
 
 _MOST_POINTS = 300
-_FIGURE_NAMES = {
+MONITORED = {
     "neighbour_accuracy": "Nearest-neighbour accuracy",
     "effective_rank": "Effective rank",
+    "spread": "Spread",
 }
 _UNITS = (("year", 365 * 86400), ("day", 86400), ("hour", 3600))
 
@@ -54,7 +55,7 @@ def loss_section(losses: Sequence[float], steps_per_epoch: int, collapsed: float
 def features_section(
     by_epoch: Mapping[float, Mapping[str, float]], images: int, classes: Counter[str]
 ) -> Section:
-    names = {key: name for key, name in _FIGURE_NAMES.items() if key in by_epoch[0]}
+    names = {key: name for key, name in MONITORED.items() if key in by_epoch[0]}
     rows: list[list[Cell]] = [[x, *(each[key] for key in names)] for x, each in by_epoch.items()]
     table = Table("monitor", "Features as training went on", ["Epoch", *names.values()], rows)
     figures = []
@@ -64,7 +65,8 @@ def features_section(
         figures.append(Figure(key, f"{name}.", svg))
     text = (
         f"Measured on {images:,} of the training images. The effective rank counts the directions "
-        "that their features use, and falls to 1 in a collapse. "
+        "in which their features differ, and the spread is by how much, from 0 to 1. In a "
+        "collapse, the rank falls to 1 or the spread to 0. "
     )
     if classes:
         text += (

@@ -11,6 +11,7 @@ from retinakit.datasets.spreadsheet import write_table
 from retinakit.imaging.preprocess import resized
 from retinakit.reports.document import DOCUMENT_FILES, write_document
 from retinakit.reports.pretraining import (
+    MONITORED,
     Reconstruction,
     features_section,
     loss_section,
@@ -30,7 +31,6 @@ SKIPPED, _HISTORY = "skipped.csv", "history.csv"
 # The record comes last, since it makes the folder a backbone.
 OUTPUTS = (*DOCUMENT_FILES, _HISTORY, SKIPPED, ENCODER, DECODER, RECORD)
 
-_FIGURES = ("neighbour_accuracy", "effective_rank")
 _RECONSTRUCTED = 6
 
 
@@ -76,10 +76,10 @@ def write_results(
     )
     rows = (
         {"step": step, "epoch": f"{step / plan.steps_per_epoch:.6g}", "loss": loss}
-        | {name: checks.get(step, {}).get(name) for name in _FIGURES}
+        | {name: checks.get(step, {}).get(name) for name in MONITORED}
         for step, loss in enumerate([None, *losses])
     )
-    write_table(folder / _HISTORY, ["step", "epoch", "loss", *_FIGURES], rows)
+    write_table(folder / _HISTORY, ["step", "epoch", "loss", *MONITORED], rows)
 
     sections = [loss_section(losses, plan.steps_per_epoch, collapsed)]
     if sample := cached.sample.numbers:

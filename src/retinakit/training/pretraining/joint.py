@@ -25,14 +25,12 @@ from torch.nn.functional import cross_entropy, normalize
 from retinakit.imaging.preparation import Preprocessing
 from retinakit.training.backbones import Backbone
 from retinakit.training.loop import Batch
-from retinakit.training.pretraining.method import Method
+from retinakit.training.pretraining.method import SHORT_RUN_SHARE, Method
 from retinakit.training.pretraining.recipe import JointRecipe
 from retinakit.training.pretraining.views import Views
 
 _SMALL_VIEW = 96 / 224
 _SWAV_WIDTH = 128
-# What the papers do for an epoch or for hundreds of steps takes at most this share of a short run.
-_SHORT_RUN_SHARE = 0.1
 
 
 class Joint(Method):
@@ -65,10 +63,6 @@ class Joint(Method):
         """(views * B, width), the two large views first."""
         sizes = (batch[name] for name in ("large", "small") if name in batch)
         return torch.cat([encoder(self.normalised(views)) for views in sizes])
-
-    def hold_at_first(self, prototypes: nn.Module) -> None:
-        if self.step < min(self.steps_per_epoch, _SHORT_RUN_SHARE * self.steps):
-            prototypes.zero_grad()
 
 
 class SimCLR(Joint):
@@ -130,7 +124,7 @@ class Taught(Joint):
         return head(self.encoded(encoder, batch)), taught
 
     def after_update(self) -> None:
-        start = min(self.recipe.momentum, max(0.0, 1 - 1 / (_SHORT_RUN_SHARE * self.steps)))
+        start = min(self.recipe.momentum, max(0.0, 1 - 1 / (SHORT_RUN_SHARE * self.steps)))
         update_momentum(
             self.student, self.teacher, cosine_schedule(self.step, self.steps + 1, start, 1.0)
         )

@@ -87,6 +87,10 @@ class MaskedAutoencoder(Method):
             encoder.pos_embed.data = _positions(encoder.embed_dim, grid, slots)
         encoder.pos_embed.requires_grad = False
         self.decoder, self._new_decoder = self._decoder(backbone, recipe.decoder_depth, grid)
+        # A random decoder's errors would undo what an encoder already knows.
+        self._shields_encoder = self._new_decoder and backbone.pretrained
+        if self._shields_encoder:
+            nn.init.zeros_(self.decoder.decoder_pred.weight)
 
     def _decoder(self, backbone: Backbone, depth: int, grid: int) -> tuple[Decoder, bool]:
         encoder_width = self.network.encoder.embed_dim
@@ -139,6 +143,10 @@ class MaskedAutoencoder(Method):
 
         filled = self.guess(images, shown) * spread + centre
         return picture(torch.zeros_like(truth)), picture(filled)
+
+    def before_update(self) -> None:
+        if self._shields_encoder:
+            self.hold_at_first(self.network.encoder)
 
     def summary(self) -> str:
         decoder = "a new" if self._new_decoder else "the backbone's"

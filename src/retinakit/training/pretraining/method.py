@@ -11,6 +11,9 @@ from retinakit.training.network import Network
 from retinakit.training.pretraining.views import Views
 from retinakit.training.weights import Options
 
+# What the papers do for an epoch or for hundreds of steps takes at most this share of a short run.
+SHORT_RUN_SHARE = 0.1
+
 
 class Method(nn.Module, ABC):
     """`network` holds the encoder that is kept, and `options` build it again."""
@@ -34,6 +37,11 @@ class Method(nn.Module, ABC):
 
     def after_update(self) -> None:
         """The step has changed the weights."""
+
+    def hold_at_first(self, part: nn.Module) -> None:
+        """Called before an update, it keeps `part` as it is for the first epoch."""
+        if self.step < min(self.steps_per_epoch, SHORT_RUN_SHARE * self.steps):
+            part.zero_grad()
 
     def summary(self) -> str:
         return type(self).__name__

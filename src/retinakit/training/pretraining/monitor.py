@@ -20,7 +20,7 @@ class Sample:
     groups: list[int]
 
     def figures(self, features: NDArray[np.float32]) -> dict[str, float]:
-        figures = {"effective_rank": effective_rank(features)}
+        figures = {"effective_rank": effective_rank(features), "spread": spread(features)}
         if self.labels:
             figures["neighbour_accuracy"] = self._neighbour_accuracy(features)
         return figures
@@ -38,8 +38,13 @@ class Sample:
         return float(np.mean(votes == truth))
 
 
+def spread(features: NDArray[np.float32]) -> float:
+    """How much they differ: 0 if all point one way, and 1 if they share no direction."""
+    return float(np.sqrt(normalize(features).var(axis=0).sum()))
+
+
 def effective_rank(features: NDArray[np.float32]) -> float:
-    """The directions that features use (Roy and Vetterli 2007); 1 if all are the same."""
-    spreads = np.linalg.svd(features, compute_uv=False)
-    shares = spreads[spreads > 0] / spreads.sum()
+    """The directions in which features differ (Roy and Vetterli 2007), however slightly."""
+    lengths = np.linalg.svd(features - features.mean(axis=0), compute_uv=False)
+    shares = lengths[lengths > 0] / lengths.sum()
     return float(np.exp(-(shares * np.log(shares)).sum()))
