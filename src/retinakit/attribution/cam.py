@@ -26,7 +26,7 @@ class ModifiedCam:
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor, readout: Tensor) -> Tensor:
-        cells = self._exported._cells(self._network.feature_maps(pixels[None]))[0]
+        cells = self._exported.cells(self._network.feature_maps(pixels[None]))[0]
         return (cells @ (readout @ self._network.head.weight).relu()).relu()
 
 

@@ -69,8 +69,11 @@ def crop_to_field(rgb: RGB, field: Field, size: int) -> RGB:
     padded = lit.crop((math.floor(x), math.floor(y), math.ceil(x + width), math.ceil(y + height)))
     # A fractional box keeps the crop steady between copies of different sizes.
     box = (x % 1, y % 1, min(x % 1 + width, padded.width), min(y % 1 + height, padded.height))
-    square = np.asarray(padded.resize((size, size), Image.Resampling.BICUBIC, box))
-    return np.asarray(cv2.bitwise_and(square, square, mask=aperture(size)), dtype=np.uint8)
+    return through_aperture(np.asarray(padded.resize((size, size), Image.Resampling.BICUBIC, box)))
+
+
+def through_aperture(square: RGB) -> RGB:
+    return np.asarray(cv2.bitwise_and(square, square, mask=aperture(len(square))), dtype=np.uint8)
 
 
 def aperture(size: int) -> NDArray[np.uint8]:

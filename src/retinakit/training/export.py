@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor, nn
 from retinakit.training.network import Network
 
 
-class _WithMaps(nn.Module):
+class WithMaps(nn.Module):
+    NAMES = ("logits", "features", "maps")
+
     def __init__(self, network: Network, size: int) -> None:
         super().__init__()
         self.network = network.cpu().eval()
@@ -19,18 +22,20 @@ class _WithMaps(nn.Module):
         with torch.no_grad():
             noise = torch.rand(1, size, size, 3, generator=torch.Generator().manual_seed(0))
             feature_maps = network.feature_maps(255 * noise)
-            features, cells = network.pool(feature_maps), self._cells(feature_maps)
+            features, cells = network.pool(feature_maps), self.cells(feature_maps)
         self.exact = cells.shape[-1] == features.shape[-1] and torch.allclose(
             cells.mean(dim=(1, 2)), features, atol=1e-3 * features.abs().max().item()
         )
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         feature_maps = self.network.feature_maps(pixels)
-        features = self.network.pool(feature_maps)
-        cells = self._cells(feature_maps) if self.exact else features[:, None, None]
+        return self.with_maps(feature_maps, self.network.pool(feature_maps))
+
+    def with_maps(self, feature_maps: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        cells = self.cells(feature_maps) if self.exact else features[:, None, None]
         return self.network.head(features), features, self.network.head(cells).permute(0, 3, 1, 2)
 
-    def _cells(self, feature_maps: Tensor) -> Tensor:
+    def cells(self, feature_maps: Tensor) -> Tensor:
         """(B, rows, columns, width), whose mean is the pooled features where that can be."""
         encoder, cells = self.network.encoder, feature_maps
         if feature_maps.ndim == 3:
@@ -51,13 +56,17 @@ class _WithMaps(nn.Module):
 
 
 def export_graph(network: Network, size: int, path: Path) -> None:
+    export_module(WithMaps(network, size), size, path, WithMaps.NAMES)
+
+
+def export_module(module: nn.Module, size: int, path: Path, outputs: Sequence[str]) -> None:
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _WithMaps(network, size).eval(),
+            module.cpu().eval(),
             (torch.zeros(1, size, size, 3),),
             path,
             input_names=["pixels"],
-            output_names=["logits", "features", "maps"],
+            output_names=outputs,
             opset_version=20,
             # Weights keep their names and layout, so the graph is also the checkpoint.
             do_constant_folding=False,

@@ -54,9 +54,11 @@ class Network(nn.Module):
                 layer.eval()
         return self
 
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
+
     def feature_maps(self, pixels: Tensor) -> Tensor:
-        normalised = ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
-        return cast(Tensor, self.encoder.forward_features(normalised))
+        return cast(Tensor, self.encoder.forward_features(self.normalised(pixels)))
 
     def pool(self, feature_maps: Tensor) -> Tensor:
         return cast(Tensor, self.encoder.forward_head(feature_maps, pre_logits=True))
