@@ -2,7 +2,7 @@
 
     python benchmarks/pretraining_methods.py jsiec/labels.csv --out runs/methods
 
-Short runs from ImageNet weights, at 64 px and with small heads, on the table's training rows.
+Short runs from ImageNet weights, on the table's training rows: 64 px, small heads, mild views.
 """
 
 import argparse
@@ -17,13 +17,16 @@ from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.workflows.pretrain_run import Request, carry_out
 
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
-HEAD, FEW_VIEWS = {"hidden": 512, "outputs": 256}, {"views": {"small": 2}}
+# At this size, a hundred steps are too few to match the papers' small and wildly coloured crops.
+MILD = {"area": [0.5, 1], "small_area": [0.2, 0.5], "jitter": [0.2, 0.2, 0.2, 0.02], "grey": 0}
+PAIRS = {"hidden": 512, "views": MILD}
+PROTOTYPES = {"hidden": 512, "outputs": 256, "views": MILD | {"small": 2}}
 RUNS = {
     "mae": {"backbone": VIT, "epochs": 8},
-    "simclr": {"backbone": "resnet50", "epochs": 3, "hidden": 512},
-    "swav": {"backbone": "resnet50", "epochs": 3, **HEAD, **FEW_VIEWS},
-    "dino": {"backbone": VIT, "epochs": 5, **HEAD, **FEW_VIEWS},
-    "moco": {"backbone": VIT, "epochs": 5, **HEAD},
+    "simclr": {"backbone": "resnet18.a1_in1k", "epochs": 4, **PAIRS},
+    "swav": {"backbone": "resnet18.a1_in1k", "epochs": 4, **PROTOTYPES},
+    "dino": {"backbone": VIT, "epochs": 4, **PROTOTYPES},
+    "moco": {"backbone": VIT, "epochs": 4, **PAIRS},
 }
 
 

@@ -126,6 +126,12 @@ def test_a_million_images_get_retfounds_schedule_in_passes_that_fit():
     assert small.learning_rate == pytest.approx(1e-3 * math.sqrt(32 / 1792))
 
 
+def test_lars_is_kept_for_large_batches():
+    planner = Planner(read_pretraining_recipe({"method": "SimCLR"}), AMPLE, True)
+    plans = [planner.plan(images) for images in (1_000_000, 1024)]
+    assert [(x.optimizer, x.learning_rate) for x in plans] == [("lars", 4.8), ("adamw", 5e-4)]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -15,7 +15,7 @@ def tiny(method="mae", **changes):
     settings |= {"epochs": 1, "batch": 8, "monitored": 0, "modality": "fundus"}
     settings |= {"decoder_depth": 1} if method == "mae" else {"hidden": 32, "outputs": 16}
     if method in ("simclr", "swav"):
-        settings["backbone"] = "test_resnet"
+        settings |= {"backbone": "test_resnet", "adamw_below": 0}
     if method in ("swav", "dino"):
         settings["views"] = {"small": 2}
     return read_pretraining_recipe(settings | changes)

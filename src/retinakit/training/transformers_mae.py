@@ -28,7 +28,7 @@ _RENAMED = {
     r"^vit\.embeddings\.|^decoder\.": "",
     r"^vit\.layernorm": "norm",
     r"^vit\.encoder\.layer": "blocks",
-    r"^decoder_layers": "decoder_blocks",
+    r"^decoder_layers|^decoder_encoder\.layer": "decoder_blocks",
     r"attention\.attention": "attn",
     r"attention\.output\.dense": "attn.proj",
     r"intermediate\.dense": "mlp.fc1",

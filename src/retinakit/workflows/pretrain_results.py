@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -63,14 +64,13 @@ def write_results(
     notes: Sequence[str],
 ) -> None:
     method, plan, recipe = session.method, session.plan, session.recipe
-    used = {"batch": plan.batch, "passes": plan.passes, "peak_learning_rate": plan.learning_rate}
     collapsed = method.collapsed_loss(plan.per_pass)
     record = Record(
         architecture=start.architecture,
         options=method.options,
         preprocessing=method.views.preprocessing.model_copy(update={"zoom": 1.0}),
         training_data=start.training_data | cached.sources,
-        recipe=recipe.model_dump(mode="json") | used,
+        recipe=recipe.model_dump(mode="json") | {"plan": asdict(plan)},
         figures={"collapsed_loss": collapsed, **checks[max(checks)]},
         run=run,
     )

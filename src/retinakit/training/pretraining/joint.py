@@ -16,6 +16,7 @@ from lightly.models.modules import (
     SwaVProjectionHead,
     SwaVPrototypes,
 )
+from lightly.models.modules.center import center_mean
 from lightly.models.utils import update_momentum
 from lightly.utils import dist
 from lightly.utils.scheduler import cosine_schedule
@@ -31,6 +32,7 @@ from retinakit.training.pretraining.views import Views
 
 _SMALL_VIEW = 96 / 224
 _SWAV_WIDTH = 128
+_SHORTEST_MEMORY = 20  # steps; a teacher that follows its student too closely collapses with it
 
 
 class Joint(Method):
@@ -124,7 +126,8 @@ class Taught(Joint):
         return head(self.encoded(encoder, batch)), taught
 
     def after_update(self) -> None:
-        start = min(self.recipe.momentum, max(0.0, 1 - 1 / (SHORT_RUN_SHARE * self.steps)))
+        memory = max(_SHORTEST_MEMORY, SHORT_RUN_SHARE * self.steps)
+        start = min(self.recipe.momentum, 1 - 1 / memory)
         update_momentum(
             self.student, self.teacher, cosine_schedule(self.step, self.steps + 1, start, 1.0)
         )
@@ -135,7 +138,9 @@ class DINO(Taught):
         hidden, outputs = self.recipe.hidden, self.recipe.outputs
         # Lightly's head uses a deprecated weight norm, which also cannot be copied.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            heads = [DINOProjectionHead(width, hidden, output_dim=outputs) for _ in range(2)]
+            # Retinal images look so alike that, without batch norm, a short run collapses.
+            settings = {"output_dim": outputs, "batch_norm": True}
+            heads = [DINOProjectionHead(width, hidden, **settings) for _ in range(2)]
         heads[1].load_state_dict(heads[0].state_dict())
         self.student = nn.ModuleList([deepcopy(self.network.encoder), heads[0]])
         # The teacher is the better of the two, and is kept.
@@ -144,6 +149,9 @@ class DINO(Taught):
 
     def forward(self, batch: Batch) -> Tensor:
         learnt, taught = (torch.split(x.float(), len(batch["large"])) for x in self.answers(batch))
+        if not self.step:
+            # From a centre of zeros, the first lessons would be one answer for every image.
+            self.loss.center.copy_(center_mean(torch.stack(taught), dim=(0, 1)))
         with self.in_full_precision():
             loss: Tensor = self.loss(taught, learnt)
         return loss

@@ -10,6 +10,7 @@ from retinakit.training.pretraining.recipe import PretrainingRecipe
 # A small collection gets a smaller batch than the paper's, so that an epoch is more than a step.
 _FEWEST_STEPS_AN_EPOCH, _SMALLEST_BATCH = 16, 16
 _MOST_WARM_UP = 0.15
+_ADAMW_RATE = 1e-3
 # A CPU gains no speed from larger passes, but methods that compare images need some to compare.
 _CPU_PASS, _CPU_PASS_TO_COMPARE, _FEWEST_TO_COMPARE = 16, 64, 8
 
@@ -23,6 +24,7 @@ class Plan:
     steps: int
     warm_up: int
     learning_rate: float
+    optimizer: str = "adamw"
 
     @property
     def per_pass(self) -> int:
@@ -47,6 +49,10 @@ class Planner:
         recipe, batch = self.recipe, self._batch(images)
         per_epoch = images // batch
         warm_up = min(recipe.warm_up_epochs, _MOST_WARM_UP * recipe.epochs)
+        optimizer, rate, rated_at = recipe.optimizer, recipe.learning_rate, recipe.full_batch
+        if batch < recipe.adamw_below:
+            # LARS is made for large batches. With 32 images, it raised SimCLR's loss.
+            optimizer, rate, rated_at = "adamw", _ADAMW_RATE, recipe.adamw_below
         return Plan(
             batch,
             self._passes(batch),
@@ -54,7 +60,8 @@ class Planner:
             per_epoch,
             steps=per_epoch * recipe.epochs,
             warm_up=round(per_epoch * warm_up),
-            learning_rate=recipe.learning_rate * math.sqrt(batch / recipe.full_batch),
+            learning_rate=rate * math.sqrt(batch / rated_at),
+            optimizer=optimizer,
         )
 
     def _batch(self, images: int) -> int:

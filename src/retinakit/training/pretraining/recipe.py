@@ -61,6 +61,8 @@ class PretrainingRecipe(Settings):
     learning_rate: PositiveFloat
     """The peak at `full_batch`. Other batches scale it by the square root of their ratio."""
     optimizer: Literal["adamw", "lars"] = "adamw"
+    adamw_below: NonNegativeInt = 0
+    """A smaller batch than this takes AdamW, at a rate that suits it, in place of LARS."""
     betas: tuple[Hidden, Hidden] = (0.9, 0.999)
     weight_decay: NonNegativeFloat
     final_weight_decay: NonNegativeFloat | None = None

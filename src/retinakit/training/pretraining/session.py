@@ -129,7 +129,7 @@ class Session:
         method, recipe, rate = self.method, self.recipe, self.plan.learning_rate
         groups = param_groups_weight_decay(method, recipe.weight_decay)  # none, then all of it
         optimizer: torch.optim.Optimizer
-        if recipe.optimizer == "lars":
+        if self.plan.optimizer == "lars":
             optimizer = LARS(groups, rate, momentum=0.9)
         else:
             optimizer = torch.optim.AdamW(groups, rate, recipe.betas, fused=True)
