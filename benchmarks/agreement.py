@@ -1,9 +1,10 @@
 """How far probabilities move between an original and its copies.
 
-python benchmarks/agreement.py DATA [--model M]
+python benchmarks/agreement.py DATA [--model M] [--float32 M]
 
 DATA is the folder that use_originals.py wrote. Every fourth validation photograph of JSIEC and
 IDRiD is used. A gap is the largest difference in `p_referable` or any of the 39 probabilities.
+--float32 names the same model before quantising, which training leaves in work/float32.
 """
 
 import argparse
@@ -48,14 +49,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--float32", type=Path)
     args = parser.parse_args()
     screener = Screener(args.model, concurrent=True)
+    unrounded = args.float32 and Screener(args.float32, concurrent=True)
     tables = (read_table(args.data / source / "labels.csv") for source in ("jsiec", "idrid"))
     rows = [row for table in tables for row in table.query("split == 'val'").to_dict("records")]
 
     def compare(row: dict[str, str]) -> dict[str, tuple[float, bool]]:
         original = screener.screen(row["image"])
         results = {name: screener.screen(content) for name, content in copies(row).items()}
+        if unrounded:
+            results["The original, in float32"] = unrounded.screen(row["image"])
         return {
             name: (
                 abs(chances(copy) - chances(original)).max(),

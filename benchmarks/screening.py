@@ -2,9 +2,11 @@
 
 python benchmarks/screening.py DATA [--scale]
 
-DATA is the folder that use_originals.py wrote. retinakit is timed as a whole process, from the
-original JPEGs to its files, start-up included. Peers are timed on the forward pass alone, at their
-better batch size. --scale adds peak memory at 500 and 5,000 photographs, and opens that report.
+DATA is the folder that use_originals.py wrote. Its validation photographs are used, since the model
+is surer of those that it was trained on, and spends less on them. retinakit is timed as a whole
+process, from the original JPEGs to its files, start-up included. Peers are timed on the forward
+pass alone, at their better batch size.
+--scale adds peak memory at 500 and 5,000 photographs, and opens that report.
 """
 
 import argparse
@@ -69,7 +71,7 @@ def screen(photos: list[Path], count: int, work: Path, *options: str) -> tuple[f
 def originals(data: Path) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {"healthy": [], "diseased": []}
     for source, column in (("jsiec", "class_id"), ("idrid", "retinopathy_grade")):
-        table = read_table(data / source / "labels.csv").query("split != 'test'")
+        table = read_table(data / source / "labels.csv").query("split == 'val'")
         for image, label in zip(table["image"], table[column], strict=True):
             if image.lower().endswith(".jpg"):
                 groups["healthy" if label.startswith("0") else "diseased"].append(Path(image))

@@ -65,6 +65,20 @@ def test_a_retake_never_hides_disease(given, faults, status, referable):
     assert "retake" in verdict.notes[0]
 
 
+@pytest.mark.parametrize("faults", [(), (Note.BLURRED,), (Note.TOO_DARK, Note.BLURRED)])
+def test_an_eye_that_clouds_its_own_view_is_referred_and_not_retaken(faults):
+    verdict = grade(chances({"29.0": 0.99}), 0.5, faults, clouded=True)
+    assert (verdict.referable, verdict.notes[0]) == (True, Note.CLOUDED)
+    assert Note.BLURRED not in verdict.notes
+
+
+def test_an_abnormal_eye_that_fits_no_condition_is_referred_as_uncertain():
+    strange = chances({"0.0": 0.1, "19": 0.05})
+    verdict = grade(strange, 0.5)
+    assert (verdict.referable, verdict.notes) == (True, (Note.UNCERTAIN,))
+    assert grade(strange, 0.5, [Note.GLARE]).status == "retake"
+
+
 @given(arrays(float, 69, elements=st.floats(-80, 80)), st.floats(0.05, 0.95), st.booleans())
 def test_a_grade_never_contradicts_itself(logits, threshold, faulty):
     probabilities = Probabilities.from_logits(logits)

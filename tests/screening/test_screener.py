@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from retinakit import RetinakitError, Screener
 from retinakit.clinical.grading import Note
 from retinakit.clinical.identity import Eye, Identity
+from retinakit.datasets.masks import read_masked
 from retinakit.datasets.tables import read_table
 from retinakit.models.card import BUNDLED
 from tests.dicom_files import write_dicom
@@ -127,3 +128,49 @@ def test_a_damaged_or_future_model_folder_is_refused(tmp_path):
     (tmp_path / "card.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(RetinakitError, match="newer retinakit"):
         Screener(tmp_path)
+
+
+def test_the_picture_tells_the_eye_only_when_nothing_else_does(screener, healthy):
+    left, right = screener.screen(healthy), screener.screen(healthy[:, ::-1])
+    assert (left.identity.eye, right.identity.eye, left.eye_inferred) == ("left", "right", True)
+    agreed = screener.screen(healthy, identity=Identity(eye=Eye.LEFT))
+    assert (agreed.eye_inferred, agreed.reason) == (False, "")
+    disputed = screener.screen(healthy, identity=Identity(eye=Eye.RIGHT))
+    assert (disputed.identity.eye, disputed.reason) == ("right", Note.OTHER_EYE)
+
+
+def test_the_disc_is_outlined_in_the_photographs_own_pixels(screener, healthy):
+    bordered = np.pad(healthy, ((100, 0), (300, 0), (0, 0)))
+    left, top, right, bottom = map(int, screener.screen(bordered).row()["disc"].split())
+    brightest = cv2.minMaxLoc(cv2.blur(bordered[..., 1], (61, 61)))[3]
+    assert left < brightest[0] < right and top < brightest[1] < bottom
+    assert 0.08 < (bottom - top) / len(healthy) < 0.2
+
+
+def test_quality_does_not_depend_on_resolution(screener, healthy):
+    dim = (healthy * 0.3).astype(np.uint8)
+    copies = (cv2.resize(dim, (side, side), interpolation=cv2.INTER_AREA) for side in (1400, 300))
+    large, small = (screener.screen(copy).quality for copy in copies)
+    assert 50 < large < 95 and abs(large - small) <= 5
+
+
+def test_an_abnormality_that_it_never_learnt_is_referred(screener, healthy):
+    strange = healthy.copy()
+    turns = np.linspace(0, 25, 300)
+    coil = (900, 520) + 7 * turns[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])
+    cv2.polylines(strange, [coil.astype(np.int32)], False, (235, 215, 190), 12, cv2.LINE_AA)
+    assert screener.screen(strange).referable
+
+
+def test_cataracts_are_referred_and_a_slip_of_focus_is_retaken(screener, healthy, shared_data):
+    table = read_table(shared_data / "odir" / "labels.csv")
+    cataracts = table.query("split == 'val' and keywords == 'cataract'")["image"][:6]
+    assert all(screener.screen(shared_data / "odir" / name).referable for name in cataracts)
+    assert screener.screen(cv2.GaussianBlur(healthy, (0, 0), 25)).status == "retake"
+
+
+def test_diabetic_columns_and_heat_follow_the_lesions(screener, shared_data):
+    (photograph, *_) = read_masked(shared_data, {"idrid_lesions": [["hard_exudate_mask"]]}, "val")
+    result, (_, exudates) = screener.screen(photograph.path), photograph.cropped(64)
+    assert result.row()["referable_dr"] and result.row()["dr_level"] in ("moderate", "severe")
+    assert result.heat[exudates[..., 0] > 0.2].mean() > 2 * result.heat.mean()

@@ -88,6 +88,7 @@ def test_an_acknowledged_upload_survives_kill_9_and_is_screened(start, screener,
         "image": "left.jpg",
         "patient": "P1",
         "eye": "left",
+        "eye_inferred": False,
     }
     assert {name: image[name] for name in expected} == pytest.approx(expected, abs=1e-3)
     assert image["model"] == screener.card.fingerprint

@@ -3,8 +3,8 @@ import pytest
 
 from retinakit.clinical.conditions import CLASS_OF_CONDITION, CONDITION_IDS
 from retinakit.errors import RetinakitError
-from retinakit.training.rebalance import rebalanced_head, rebalancing_examples
 from retinakit.training.recipe import Rebalancing
+from retinakit.training.screener.rebalance import rebalanced_head, rebalancing_rows
 
 SETTINGS = Rebalancing(source="jsiec", blend=0.5, common=8, rarity_power=0.5)
 
@@ -24,4 +24,4 @@ def test_a_neglected_class_is_found_and_referral_is_untouched():
 
 def test_a_source_without_every_condition_is_refused():
     with pytest.raises(RetinakitError, match="all 39"):
-        rebalancing_examples([], SETTINGS)
+        rebalancing_rows([], SETTINGS)

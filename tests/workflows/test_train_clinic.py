@@ -7,13 +7,9 @@ import torch
 import retinakit
 from retinakit import RetinakitError
 from retinakit.clinical.conditions import CLASS_COUNT, CONDITION_IDS
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.models.calibration import Calibration
-from retinakit.models.card import Card, Graph, checksum
-from retinakit.training.adaptation import referral_threshold
+from retinakit.stats.fitting import threshold_for
 from retinakit.training.backbones import rebuild_network
-from retinakit.training.export import export_graph
-from retinakit.training.network import Network
+from tests.training.tiny_screener import write_tiny_screener
 from tests.training.toy import read, write_dataset
 
 IDS = {"clear": "0.0", "pale": "1.0", "spotted": "1.0;27"}
@@ -21,27 +17,7 @@ IDS = {"clear": "0.0", "pale": "1.0", "spotted": "1.0;27"}
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    """A tiny screener that takes every eye for healthy."""
-    folder = tmp_path_factory.mktemp("old")
-    torch.manual_seed(0)
-    network = Network("test_convnext", CLASS_COUNT + len(CONDITION_IDS), pretrained=False)
-    network.head.bias.data[:CLASS_COUNT] = torch.tensor([2.0] + [-3.0] * (CLASS_COUNT - 1))
-    export_graph(network, 64, folder / "encoder.onnx")
-    graph = Graph(
-        file="encoder.onnx",
-        sha256=checksum(folder / "encoder.onnx"),
-        architecture="test_convnext",
-        precision="float32",
-        preprocessing=Preprocessing(size=64),
-    )
-    Card(
-        name="old",
-        task="screening",
-        classes=list(CONDITION_IDS),
-        graphs={"encoder": graph},
-        calibration=Calibration(thresholds={"referable": 0.4}),
-    ).write(folder)
-    return folder
+    return write_tiny_screener(tmp_path_factory.mktemp("old"))
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +66,6 @@ def test_labels_of_the_clinics_own_go_through_a_mapping(old, table, tmp_path):
 
 def test_the_threshold_never_rises_and_loses_no_case():
     scores = np.linspace(0.05, 0.95, 10)
-    assert referral_threshold(scores, scores + 0.6, 0.3, 0.9) == 0.3
-    assert (scores >= referral_threshold(scores, scores, 0.5, 0.9)).sum() == 9
-    assert (scores >= referral_threshold(np.ones(10), scores, 0.5, 0.9)).all()
+    assert threshold_for(list(scores + 0.6), 0.9, 0.3) == 0.3
+    assert (scores >= threshold_for(list(scores), 0.9, 0.5)).sum() == 9
+    assert (scores >= threshold_for(list(scores), 1, 0.5)).all()

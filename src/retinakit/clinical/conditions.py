@@ -19,6 +19,8 @@ class Urgency(StrEnum):
 
 
 HEALTHY_CLASS = 0
+DR_CLASS = 1
+DISC_CLASS = 10
 BLUR_CLASS = 29
 
 

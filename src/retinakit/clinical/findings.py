@@ -3,6 +3,7 @@
 from retinakit.clinical.conditions import (
     CLASS_COUNT,
     CONDITIONS,
+    DR_CLASS,
     HEALTHY_CLASS,
     Condition,
     most_urgent_first,
@@ -24,6 +25,8 @@ def find_conditions(
     chance = probabilities.classes.item
     diseases = [c for c in range(CLASS_COUNT) if c != HEALTHY_CLASS]
     positive = {c for c in diseases if chance(c) > _POSITIVE} or {max(diseases, key=chance)}
+    if chance(DR_CLASS) >= referral_threshold:  # a diabetic programme asks about it on its own
+        positive.add(DR_CLASS)
     for group in _EXCLUSIVE:
         if rivals := sorted(group & positive, key=chance):
             positive -= set(rivals[:-1])

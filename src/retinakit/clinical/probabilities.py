@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION, HEALTHY_CLASS
 
 _CLASS_OF = np.array(CLASS_OF_CONDITION)
+
+
+def sigmoid(logits: ArrayLike) -> NDArray[np.float64]:
+    # SciPy has one, but would add a third of a second to the first result.
+    return np.asarray(1 / (1 + np.exp(-np.clip(logits, -50, 50), dtype=np.float64)))
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,14 @@ class Evidence:
     """(39,) the conditions that the labels neither point to nor rule out."""
 
     @property
+    def conditions(self) -> NDArray[np.float64]:
+        """(39,) 1, 0 or NaN. Where the labels name several, they may mean any one of them."""
+        certain = (self.named.sum() == 1) | (
+            (self.classes[_CLASS_OF] == 1) & (np.bincount(_CLASS_OF, self.named)[_CLASS_OF] == 1)
+        )
+        return np.where(self.unknown | (self.named & ~certain), np.nan, self.named)
+
+    @property
     def referable(self) -> bool | None:
         healthy = self.classes[HEALTHY_CLASS]
         return None if np.isnan(healthy) else not healthy

@@ -16,10 +16,10 @@ from retinakit.imaging.decode import ImageSource, decode
 from retinakit.imaging.field import brightest_channel, crop_to_field, find_field
 from retinakit.imaging.oct import picture_of
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preprocess import enhance, load_field
+from retinakit.imaging.preprocess import enhance, load_field, local_contrast
 from retinakit.settings import Settings
 
-Method: TypeAlias = Literal["field-contrast", "field", "whole", "whole-clahe"]
+Method: TypeAlias = Literal["field-contrast", "field-local", "field", "whole", "whole-clahe"]
 Views: TypeAlias = Literal["single", "mirror", "flips", "six"]
 
 _SAMPLE = 15
@@ -56,7 +56,8 @@ class Preprocessing(Settings):
 
     def pixels(self, view: RGB) -> NDArray[np.float32]:
         view = np.ascontiguousarray(view)
-        return enhance(view) if self.method == "field-contrast" else view.astype(np.float32)
+        prepare = {"field-contrast": enhance, "field-local": local_contrast}.get(self.method)
+        return prepare(view) if prepare else view.astype(np.float32)
 
     def inputs(self, square: RGB) -> NDArray[np.float32]:
         """(views, size, size, 3). The first is the plain centre."""

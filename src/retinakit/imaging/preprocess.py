@@ -111,3 +111,17 @@ def raise_contrast(square: RGB) -> NDArray[np.float32]:
         -_BACKGROUND_KEPT * _EXPOSURE,
     )
     return np.asarray(cv2.copyTo(enhanced, lit, np.zeros_like(enhanced)), dtype=np.float32) + 128
+
+
+def local_contrast(square: RGB) -> NDArray[np.float32]:
+    """Relative to the surroundings alone, so a patch looks as it does in any whole photograph."""
+    pixels, side = square.astype(np.float32), len(square)
+    small = cv2.resize(pixels, (side // 8,) * 2, interpolation=cv2.INTER_AREA)
+    total, count = (
+        cv2.blur(each, (5, 5), borderType=cv2.BORDER_CONSTANT) for each in (small, 1 + 0 * small)
+    )
+    around = np.asarray(total / count, dtype=np.float32)
+    gain = np.repeat(10 / (around.mean(axis=-1, keepdims=True) + 10), 3, axis=-1)
+    pixels -= cv2.resize(around, (side, side))
+    pixels *= cv2.resize(gain, (side, side))
+    return pixels.clip(-4, 4, out=pixels)

@@ -10,14 +10,16 @@ from pydantic import Field, JsonValue
 from retinakit.errors import RetinakitError
 from retinakit.imaging.preparation import Preprocessing as Preprocessing
 from retinakit.models.calibration import Calibration
+from retinakit.models.judgement import Judgement
 from retinakit.settings import Settings, faults_named
 
 FORMAT_VERSION = 1
+FEWEST_CASES = 10
 BUNDLED = Path(__file__).with_name("bundled")
 
 
 class Graph(Settings):
-    """An ONNX file from `pixels` (1, size, size, 3) to `logits`, `features` and `maps`."""
+    """An ONNX file that takes `pixels` (1, size, size, 3); docs/architecture.md has its outputs."""
 
     file: str = Field(pattern=r"^[\w.-]+$")
     sha256: str
@@ -45,7 +47,11 @@ class Card(Settings):
     members: list[str] = Field(default_factory=lambda: ["encoder"], min_length=1)
     """The graphs whose predictions are averaged."""
     calibration: Calibration = Calibration()
+    judgement: Judgement | None = None
+    """A screener's."""
     training_data: dict[str, TrainingSource] = Field(default_factory=dict)
+    training_cases: dict[str, int] = Field(default_factory=dict)
+    """By class, the training photographs known to show it."""
     figures: dict[str, JsonValue] = Field(default_factory=dict)
     recipe: dict[str, JsonValue] = Field(default_factory=dict)
 
@@ -65,9 +71,15 @@ class Card(Settings):
         (folder / "card.json").write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
 
     @property
+    def little_evidence(self) -> list[str]:
+        return [name for name, count in self.training_cases.items() if count < FEWEST_CASES]
+
+    @property
     def fingerprint(self) -> str:
         """Differs between any two models that could give different results."""
-        deciding = self.model_dump_json(exclude={"name", "training_data", "figures", "recipe"})
+        deciding = self.model_dump_json(
+            exclude={"name", "training_data", "training_cases", "figures", "recipe"}
+        )
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
 
 

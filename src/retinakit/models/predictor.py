@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from retinakit.clinical.grading import Note
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.preparation import Preprocessing, is_blank
 from retinakit.models.card import Card
 from retinakit.models.runner import Outputs, Runner
-
-BLANK = "the picture is blank"
 
 
 class Predictor:
@@ -43,7 +42,7 @@ class Predictor:
 def inputs_of(source: ImageSource, preprocessing: Preprocessing) -> NDArray[np.float32]:
     square = preprocessing.square(source)
     if is_blank(square):  # a network would still answer, and might say "healthy"
-        raise UnreadableImageError(BLANK)
+        raise UnreadableImageError(Note.BLANK)
     return preprocessing.inputs(square)
 
 

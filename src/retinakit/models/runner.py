@@ -42,9 +42,17 @@ def checked_path(folder: Path, graph: Graph) -> Path:
 class Runner:
     """One graph, callable from any number of threads."""
 
-    def __init__(self, folder: Path, graph: Graph, *, concurrent: bool) -> None:
-        """`concurrent` gives each core a picture of its own: more a second, but each is slower."""
-        path = checked_path(folder, graph)
+    def __init__(
+        self, folder: Path, graph: Graph, *, concurrent: bool, size: int | None = None
+    ) -> None:
+        """`concurrent` gives each core a picture of its own: more a second, but each is slower.
+
+        A convolutional graph can take another `size` than its own.
+        """
+        core = openvino.Core()
+        model = core.read_model(checked_path(folder, graph))
+        if size:
+            model.reshape([1, size, size, 3])
         cores = core_count()
         settings = {
             "NUM_STREAMS": cores if concurrent else 1,
@@ -54,12 +62,17 @@ class Runner:
             # Pinned threads would wait for a core that is busy decoding while another is idle.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = openvino.Core().compile_model(path, "CPU", settings)
+        compiled = core.compile_model(model, "CPU", settings)
         self._idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(cores if concurrent else 1):
             self._idle.put(compiled.create_infer_request())
 
     def __call__(self, pixels: NDArray[np.float32]) -> Outputs:
+        outputs = self.outputs(pixels)
+        return Outputs(outputs["logits"], outputs["features"], outputs["maps"])
+
+    def outputs(self, pixels: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
+        """All of them, by name."""
         request = self._idle.get()
         try:
             with nullcontext() if _BINDINGS_READY.is_set() else _FIRST_INFERENCE:
@@ -67,4 +80,4 @@ class Runner:
                 _BINDINGS_READY.set()
         finally:
             self._idle.put(request)
-        return Outputs(outputs["logits"][0], outputs["features"][0], outputs["maps"][0])
+        return {name: values[0] for port, values in outputs.items() for name in port.names}

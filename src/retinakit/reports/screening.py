@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from retinakit.clinical.triage import Outcome
+from retinakit.imaging.preprocess import resized
 from retinakit.models.card import Card
 from retinakit.reports.heatmap import heat_layer
 from retinakit.reports.pages import data_uri, write_page
@@ -15,6 +16,7 @@ from retinakit.reports.wording import Wording
 from retinakit.screening.result import Result
 from retinakit.screening.visits import Visit
 
+_PICTURE_SIDE = 384
 _HEAT_SIDE = 64  # the browser enlarges it smoothly
 
 
@@ -32,7 +34,10 @@ class ScreeningReport:
         if result.picture is None:
             return
         heat = None if result.heat is None else data_uri(heat_layer(result.heat, _HEAT_SIDE))
-        line = json.dumps({"photograph": data_uri(result.picture), "heat": heat}) + "\n"
+        photograph = data_uri(resized(result.picture, _PICTURE_SIDE))
+        outline = result.disc.in_picture.ravel().tolist() if result.disc else []
+        disc = " ".join(f"{100 * value:.1f}" for value in outline)
+        line = json.dumps({"photograph": photograph, "heat": heat, "disc": disc}) + "\n"
         with self._lock:
             self._offsets[result.image] = self._spool.tell()
             self._spool.write(line.encode())
@@ -43,6 +48,7 @@ class ScreeningReport:
             "visits": visits,
             "counts": {outcome: counts[outcome] for outcome in Outcome},
             "pictures_of": self._pictures_of,
+            "little_evidence": self._card.little_evidence,
             "words": self._wording,
             "model": f"{self._card.name} ({self._card.fingerprint})",
         }

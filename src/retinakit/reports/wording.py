@@ -22,6 +22,7 @@ class Wording(Settings):
     urgencies: dict[str, str]
     deadlines: dict[str, str]
     eyes: dict[str, str]
+    dr_levels: dict[str, str]
     statuses: dict[str, str]
     notes: dict[str, str]
     conditions: dict[str, str]

@@ -7,14 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.clinical.conditions import CONDITION_IDS, Condition, Urgency
+from retinakit.clinical.diabetic import Diabetic
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Identity
 from retinakit.imaging.pixels import RGB
+from retinakit.screening.disc import Disc
 
 RESULT_COLUMNS = (
     *("image", "patient", "eye", "status", "reason", "quality"),
     *("referable", "p_referable", "urgency", "findings"),
     *(f"p_{condition}" for condition in CONDITION_IDS),
+    *("dr_level", "referable_dr", "referable_dr_score", "oedema", "oedema_score"),
+    *("eye_inferred", "disc"),
 )
 
 
@@ -29,10 +33,14 @@ class Result:
     p_referable: float | None = None
     probabilities: dict[str, float] = field(default_factory=dict, repr=False)
     """By condition id. Kept for a retake; empty for an error or what is not a fundus."""
+    diabetic: Diabetic = field(default_factory=Diabetic)
+    eye_inferred: bool = False
+    """Whether the picture alone told left from right."""
+    disc: Disc | None = field(default=None, repr=False, compare=False)
     picture: RGB | None = field(default=None, repr=False, compare=False)
-    """The cropped field, at the model's size."""
+    """The cropped field, at the largest size that the model looks at."""
     heat: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
-    """Evidence of disease in 0..1, on a coarse grid over `picture`; graded photographs only."""
+    """Evidence of disease in 0..1, on a grid over `picture`; graded photographs only."""
 
     @property
     def status(self) -> Status:
@@ -71,6 +79,11 @@ class Result:
             "urgency": self.urgency,
             "findings": ";".join(finding.id for finding in self.findings),
             **{f"p_{name}": _rounded(self.probabilities.get(name)) for name in CONDITION_IDS},
+            **self.diabetic.cells(),
+            "referable_dr_score": _rounded(self.diabetic.referable_score),
+            "oedema_score": _rounded(self.diabetic.oedema_score),
+            "eye_inferred": self.eye_inferred,
+            "disc": str(self.disc or ""),
         }
 
 

@@ -5,19 +5,26 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from retinakit.clinical.conditions import CONDITION_IDS, HEALTHY_CLASS
+from retinakit.clinical.conditions import CONDITION_IDS, DISC_CLASS
+from retinakit.clinical.diabetic import read_diabetic
 from retinakit.clinical.grading import Grade, Note, Status, grade
-from retinakit.clinical.identity import Identity
-from retinakit.clinical.probabilities import Probabilities
+from retinakit.clinical.identity import Eye, Identity
+from retinakit.clinical.probabilities import Probabilities, sigmoid
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.decode import ImageSource
-from retinakit.imaging.preprocess import CroppedField, enhance, load_field
+from retinakit.imaging.pixels import RGB
+from retinakit.imaging.preprocess import CroppedField, load_field
 from retinakit.imaging.quality import assess
 from retinakit.models.card import BUNDLED, Card
-from retinakit.models.runner import Runner
+from retinakit.screening.disc import Disc
+from retinakit.screening.heat import heat_of
+from retinakit.screening.looks import Looks, Sighting
 from retinakit.screening.result import Result
+
+# Log-odds of a side: enough to name the eye, and enough to contradict a name.
+_SURE_OF_SIDE, _CERTAIN_OF_SIDE = 0.5, 3.0
+_DISC_IN_QUESTION = 0.15
 
 
 class Screener:
@@ -29,32 +36,41 @@ class Screener:
         """`model` is a model folder; set `concurrent` when several threads will call `screen`."""
         folder = BUNDLED if model is None else Path(model)
         self.card = Card.read(folder)
-        if self.card.task != "screening":
+        if self.card.task != "screening" or self.card.judgement is None:
             raise RetinakitError(f"{folder} is a {self.card.task} model, not a screening model.")
-        graph = self.card.graphs["encoder"]
-        self._size = graph.preprocessing.size
-        self._run = Runner(folder, graph, concurrent=concurrent)
+        self.judgement = self.card.judgement
+        self.looks = Looks(folder, self.card, concurrent=concurrent)
 
     def screen(
         self, photograph: ImageSource, *, name: str | None = None, identity: Identity | None = None
     ) -> Result:
         """Screen a path, a file's bytes or an RGB array; what cannot be read gets `error`.
 
-        DICOM tags fill whatever `identity` leaves empty.
+        DICOM tags fill whatever `identity` leaves empty, and then the picture tells the eye.
         """
         if name is None:
             name = "" if isinstance(photograph, bytes | np.ndarray) else os.fspath(photograph)
         identity = identity or Identity()
         try:
-            cropped = load_field(photograph, self._size)
+            cropped = load_field(photograph, self.looks.side)
         except UnreadableImageError as error:
             return Result(name, identity, Grade(Status.ERROR), error=str(error))
-        result = self._judge(name, identity.completed_by(cropped.identity), cropped)
-        if cropped.identity.eye not in (None, result.identity.eye):
+        identity = identity.completed_by(cropped.identity)
+        result = self._judge(name, identity, cropped)
+        if cropped.identity.eye not in (None, identity.eye):
             # Guessing could clear an eye that was never photographed.
-            result = replace(result, identity=replace(result.identity, eye=None))
-            return result.noting(Note.EYE_CONFLICT)
+            return replace(result, identity=replace(identity, eye=None)).noting(Note.EYE_CONFLICT)
         return result
+
+    def examine(self, square: RGB, seen: Sighting) -> Sighting:
+        """Follow a first look with whichever others this photograph needs."""
+        chances = Probabilities.from_logits(self.judgement.logits(seen.logits, seen.clues))
+        if self.judgement.in_doubt(chances):
+            seen = self.looks.second(square, seen)
+            chances = Probabilities.from_logits(self.judgement.logits(seen.logits, seen.clues))
+        if chances.classes[DISC_CLASS] >= _DISC_IN_QUESTION:
+            seen = self.looks.at_disc(square, seen)
+        return seen
 
     @property
     def calibration_columns(self) -> tuple[str, ...]:
@@ -72,36 +88,36 @@ class Screener:
         if cropped.field is None:
             return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
         quality = assess(cropped)
-        if not quality.fundus_like:
+        seen = self.looks.first(cropped.square) if quality.fundus_like else None
+        if seen is None or seen.clues["foreign"] > self.judgement.foreign:
             rejected = Grade(Status.NOT_FUNDUS, notes=(Note.NOT_COLOUR_FUNDUS,))
             return Result(name, identity, rejected, picture=cropped.square)
-        outputs = self._run(enhance(cropped.square))
-        probabilities = Probabilities.from_logits(outputs.logits, self.card.calibration.temperature)
-        verdict = grade(
-            probabilities, self.card.calibration.thresholds["referable"], quality.faults
-        )
-        return Result(
+        seen, calibration = self.examine(cropped.square, seen), self.card.calibration
+        logits = self.judgement.logits(seen.logits, seen.clues)
+        chances = Probabilities.from_logits(logits, calibration.temperature)
+        threshold = calibration.thresholds["referable"]
+        verdict = grade(chances, threshold, quality.faults, clouded=seen.clues["clouded"] > 0)
+        result = Result(
             name,
             identity,
             verdict,
             quality=quality.score,
-            p_referable=probabilities.referable,
-            probabilities=dict(zip(CONDITION_IDS, probabilities.conditions.tolist(), strict=True)),
+            p_referable=chances.referable,
+            probabilities=dict(zip(CONDITION_IDS, chances.conditions.tolist(), strict=True)),
+            diabetic=read_diabetic(verdict, chances, float(sigmoid(seen.clues["oedema"]))),
+            disc=None if seen.disc is None else Disc(seen.disc, cropped.in_photograph(seen.disc)),
             picture=cropped.square,
-            heat=_heat(outputs.maps, verdict, probabilities),
-        ).noting(*quality.remarks)
+            heat=heat_of(seen, verdict, chances.referable),
+        )
+        return _sided(result.noting(*quality.remarks), seen)
 
 
-def _heat(
-    maps: NDArray[np.float32], verdict: Grade, probabilities: Probabilities
-) -> NDArray[np.float32] | None:
-    if verdict.status is not Status.GRADED:
-        return None
-    if verdict.referable:
-        evidence, peak = maps[[finding.class_index for finding in verdict.findings]], 1.0
-    else:
-        # Faint, in proportion: a healthy eye must not look as alarming as a diseased one.
-        evidence, peak = -maps[[HEALTHY_CLASS]], probabilities.referable
-    above = (evidence - np.median(evidence, axis=(1, 2), keepdims=True)).clip(min=0)
-    scaled = above / (above.max(axis=(1, 2), keepdims=True) + 1e-6)
-    return np.asarray(peak * scaled.max(axis=0), dtype=np.float32)
+def _sided(result: Result, seen: Sighting) -> Result:
+    pictured = Eye.RIGHT if seen.clues["right_eye"] > 0 else Eye.LEFT
+    # With no disc in view, there is little to go by.
+    sureness = abs(seen.clues["right_eye"]) / (2 if seen.disc is None else 1)
+    if result.identity.eye is None and sureness >= _SURE_OF_SIDE:
+        return replace(result, identity=replace(result.identity, eye=pictured), eye_inferred=True)
+    if result.identity.eye not in (None, pictured) and sureness >= _CERTAIN_OF_SIDE:
+        return result.noting(Note.OTHER_EYE)
+    return result

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from retinakit.clinical.identity import Identity
+from retinakit.clinical.diabetic import Diabetic, worst_of
+from retinakit.clinical.grading import Status
+from retinakit.clinical.identity import Eye, Identity
 from retinakit.clinical.triage import Triage, triage
 from retinakit.screening.result import Result
 
@@ -16,6 +18,7 @@ VISIT_COLUMNS = (
     "site",
     "visit",
     "images",
+    *(f"{eye}_{name}" for eye in Eye for name in Diabetic().cells()),
 )
 
 
@@ -38,7 +41,12 @@ class Visit:
             "site": self.identity.site,
             "visit": self.identity.visit,
             "images": ";".join(result.image for result in self.results),
+            **{f"{eye}_{x}": cell for eye in Eye for x, cell in self.diabetic(eye).cells().items()},
         }
+
+    def diabetic(self, eye: Eye) -> Diabetic:
+        graded = (result for result in self.results if result.status is Status.GRADED)
+        return worst_of(result.diabetic for result in graded if result.identity.eye is eye)
 
 
 def gather_visits(results: Iterable[Result], *, fields_per_eye: int = 1) -> list[Visit]:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtri
 
 from retinakit.datasets.predictions import Floats
 
@@ -58,10 +58,16 @@ def allowing_for_bias(value: float, draws: Floats, undefined: str) -> Estimate:
     return Estimate(plain.value, max(low, 0), min(high, 1), "bootstrap, allowing for bias")
 
 
+def exact_share(count: int, total: int) -> Estimate:
+    """With Clopper and Pearson's interval."""
+    low = betaincinv(count, total - count + 1, TAIL) if count else 0.0
+    high = betaincinv(count + 1, total - count, 1 - TAIL) if count < total else 1.0
+    return Estimate(count / total, float(low), float(high), "exact")
+
+
 def all_or_none(share: float, units: int) -> Estimate:
-    """Clopper and Pearson's interval for a share of 0 or 1, where every resample is alike."""
-    bound = TAIL ** (1 / units)
-    return Estimate(1.0, bound, 1.0, "exact") if share else Estimate(0.0, 0.0, 1 - bound, "exact")
+    """For a share of 0 or 1, where every resample is alike."""
+    return exact_share(units if share else 0, units)
 
 
 def across_runs(values: Floats) -> Estimate:

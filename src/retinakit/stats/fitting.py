@@ -1,7 +1,7 @@
 """Temperatures, operating points and conformal floors, from probabilities and labels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -69,6 +69,12 @@ def floor_for(cases: Floats, share: float) -> float | None:
     """
     rank = math.floor((1 - share) * (len(cases) + 1) + 1e-9)
     return just_below(np.sort(cases)[rank - 1]) if rank else None
+
+
+def threshold_for(cases: Sequence[float], sensitivity: float, highest: float) -> float:
+    """Flags at least `sensitivity` of these very cases, and is never above `highest`."""
+    wanted = math.ceil(sensitivity * len(cases) - 1e-9)
+    return min(highest, just_below(sorted(cases)[-wanted])) if wanted else highest
 
 
 def just_below(probability: float) -> float:

@@ -9,19 +9,67 @@ from numpy.typing import NDArray
 from retinakit.imaging.field import aperture, brightest_channel
 from retinakit.imaging.pixels import RGB
 
+_LIGHT_SIDE = 64
+
 
 def augment(square: RGB, rng: Generator, wear: Generator | None = None) -> RGB:
     """Vary a cropped field, so that neither its source nor its compression predicts its label.
 
     `wear` decides noise and compression alone: with it, equal `rng`s give copies of one view.
     """
-    square = _moved(square, rng)
+    square = moved(square, rng)
     lit = _random_aperture(len(square), rng) * (brightest_channel(square) > 0)
-    varied = _degraded(_recoloured(square, rng), wear or rng)
+    varied = degraded(recoloured(square, rng), wear or rng)
     return np.asarray(cv2.bitwise_and(varied, varied, mask=lit), dtype=np.uint8)
 
 
-def _moved(square: RGB, rng: Generator) -> RGB:
+def shaded(square: RGB, rng: Generator) -> RGB:
+    """Light a cropped field as a small pupil, a weak flash or a dusty lens would."""
+    y, x = np.mgrid[-1 : 1 : _LIGHT_SIDE * 1j, -1 : 1 : _LIGHT_SIDE * 1j]
+    across, down = rng.normal(0, 0.15, 2)
+    light = np.exp(across * x + down * y - rng.uniform(-0.2, 0.5) * (x * x + y * y))
+    if rng.random() < 0.12:
+        light *= rng.uniform(0.2, 0.6)
+    veil = np.zeros_like(light)
+    if rng.random() < 0.15:
+        angle = rng.uniform(0, 2 * np.pi)
+        towards_rim = x * np.cos(angle) + y * np.sin(angle)
+        veil += rng.uniform(20, 90) * np.exp(rng.uniform(5, 12) * (towards_rim - 1).clip(max=0))
+    for _ in range(rng.poisson(0.2)):
+        (left, top), radius = rng.uniform(-0.6, 0.6, 2), rng.uniform(0.03, 0.1)
+        veil += rng.normal(0, 9) * np.exp(-((np.hypot(x - left, y - top) / radius) ** 4))
+    gain, offset = (
+        cv2.cvtColor(cv2.resize(plane.astype(np.float32), square.shape[:2]), cv2.COLOR_GRAY2RGB)
+        for plane in (light, veil)
+    )
+    lit = (brightest_channel(square) > 0).astype(np.uint8)
+    relit = cv2.convertScaleAbs(cv2.max(square * gain + offset, (1.0, 1.0, 1.0, 1.0)))
+    return np.asarray(cv2.bitwise_and(relit, relit, mask=lit), dtype=np.uint8)
+
+
+def spoilt(square: RGB, rng: Generator) -> RGB:
+    """Ruin a cropped field as an operator might: by focus, by a shake, or by too little light."""
+    lit, reach = (brightest_channel(square) > 0).astype(np.uint8), len(square) / 512
+    ruined: MatLike = square
+    if (fault := rng.random()) < 0.55:
+        ruined = cv2.GaussianBlur(square, (0, 0), reach * rng.uniform(3, 14))
+    elif fault < 0.75:
+        streak = np.roll([round(reach * rng.uniform(15, 50)) + 1, 3], rng.integers(2))
+        ruined = cv2.blur(square, streak.tolist())
+    if fault >= 0.75 or rng.random() < 0.15:
+        ruined = cv2.convertScaleAbs(ruined, alpha=rng.uniform(0.05, 0.25))
+    ruined = degraded(ruined, rng)
+    return np.asarray(cv2.bitwise_and(ruined, ruined, mask=lit), dtype=np.uint8)
+
+
+def zoomed(square: RGB, zoom: float, shift: NDArray[np.float64]) -> RGB:
+    """About its centre; `shift` is across and down, in shares of the side."""
+    size = len(square)
+    matrix = np.column_stack([zoom * np.eye(2), size * (0.5 - zoom / 2 + shift)])
+    return np.asarray(cv2.warpAffine(square, matrix, (size, size)), dtype=np.uint8)
+
+
+def moved(square: RGB, rng: Generator) -> RGB:
     size = len(square)
     square = square[:: rng.choice([1, -1], p=[0.9, 0.1]), :: rng.choice([1, -1])]
     matrix = cv2.getRotationMatrix2D(
@@ -42,7 +90,7 @@ def _random_aperture(size: int, rng: Generator) -> NDArray[np.uint8]:
     return mask
 
 
-def _recoloured(square: MatLike, rng: Generator) -> MatLike:
+def recoloured(square: MatLike, rng: Generator) -> MatLike:
     gain = np.exp(rng.normal(0, 0.07, 3) + rng.uniform(-0.35, 0.1))
     gamma = np.exp(rng.normal(0, 0.04, 3) + rng.normal(0, 0.12))
     curves = 255 * gain * np.linspace(0, 1, 256)[:, None] ** gamma
@@ -52,7 +100,7 @@ def _recoloured(square: MatLike, rng: Generator) -> MatLike:
     return cv2.transform(square, mixing)
 
 
-def _degraded(square: MatLike, rng: Generator) -> MatLike:
+def degraded(square: MatLike, rng: Generator) -> MatLike:
     size = len(square)
     if rng.random() < 0.4:
         amount = rng.uniform(-0.6, 1.0)  # below zero softens

@@ -34,6 +34,9 @@ def quantised(network: Network, samples: Iterable[Tensor]) -> Network:
     for block in network.modules():
         if isinstance(block, ConvNeXtBlock) and not block.use_conv_mlp:
             _use_convolutions(block)
+    for name, layer in list(network.encoder.named_modules()):
+        if isinstance(layer, LayerNorm2d) and not name.startswith("head."):
+            network.encoder.set_submodule(name, _ChannelNorm(layer))
     observers = {
         name: _Observer(layer)
         for name, layer in network.encoder.named_modules()
@@ -45,6 +48,22 @@ def quantised(network: Network, samples: Iterable[Tensor]) -> Network:
         for name, observer in observers.items():
             network.encoder.set_submodule(name, _Int8Conv(observer))
     return network
+
+
+def normalise_channels(cells: Tensor, eps: float = 1e-5) -> Tensor:
+    """A layer norm of (B, C, H, W) without the transposes, which cost a tenth of the time."""
+    centred = cells - cells.mean(dim=1, keepdim=True)
+    return centred * ((centred * centred).mean(dim=1, keepdim=True) + eps).rsqrt()
+
+
+class _ChannelNorm(nn.Module):
+    def __init__(self, norm: nn.LayerNorm) -> None:
+        super().__init__()
+        self.weight, self.bias, self.eps = norm.weight, norm.bias, norm.eps
+
+    def forward(self, cells: Tensor) -> Tensor:
+        scaled = normalise_channels(cells, self.eps) * self.weight[:, None, None]
+        return scaled + self.bias[:, None, None]
 
 
 def _use_convolutions(block: ConvNeXtBlock) -> None:

@@ -11,13 +11,14 @@ from retinakit.models.card import Card
 from retinakit.screening.result import RESULT_COLUMNS, Result
 
 _OURS = {"label", "prediction", "conformal_set", "status", "reason", "fitted", "run"}
+_OF_THE_INPUT = ("image", "patient", "eye", "eye_inferred")
 _ALSO_OURS = ("p_", "label_")
 
 
 def result_columns(card: Card) -> list[str]:
     sets = ["conformal_set"] if card.calibration.conformal else []
     if card.task == "screening":
-        verdict = [name for name in RESULT_COLUMNS if name not in ("image", "patient", "eye")]
+        verdict = [name for name in RESULT_COLUMNS if name not in _OF_THE_INPUT]
         return list(dict.fromkeys(["prediction", *sets, *verdict]))
     return ["prediction", *sets, *(f"p_{name}" for name in card.classes), "status", "reason"]
 

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from retinakit.clinical.grading import Note
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.preparation import Preprocessing, is_blank
 from retinakit.models.card import TrainingSource
-from retinakit.models.predictor import BLANK
 from retinakit.reports.pretraining import duration
 from retinakit.training.folder import training_source
 from retinakit.training.pretraining.monitor import Sample
@@ -66,7 +66,7 @@ def fill_cache(
 
     def picture(source: ImageSource) -> bytes:
         if is_blank(square := preprocessing.square(source)):
-            raise UnreadableImageError(BLANK)
+            raise UnreadableImageError(Note.BLANK)
         return packed(square)
 
     items, keys = corpus.items, list(picture_keys(corpus.items, preprocessing))

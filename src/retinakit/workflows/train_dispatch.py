@@ -9,7 +9,7 @@ from pathlib import Path
 from retinakit.datasets.dataset import Dataset, read_dataset
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
-from retinakit.models.card import model_folder
+from retinakit.training.backbones import deciding_files
 from retinakit.training.crops import file_stamps
 from retinakit.training.processes import once, start_accelerator
 from retinakit.training.recipe import AdaptationRecipe, AnyRecipe, Recipe, ScreenerRecipe
@@ -18,9 +18,9 @@ from retinakit.workflows.output import claim_output
 from retinakit.workflows.train_clinic import CLINIC_OUTPUTS, adapt_screener, starting_screener
 from retinakit.workflows.train_clinic_labels import read_clinic_labels
 from retinakit.workflows.train_labels import train_on_labels
-from retinakit.workflows.train_screener import train_from_sources
+from retinakit.workflows.train_screener import SCREENER_OUTPUTS, train_from_sources
 from retinakit.workflows.train_splits import describe_splits, divided, noting_untaught, with_slices
-from retinakit.workflows.train_work import OUTPUTS, mark_finished, open_work
+from retinakit.workflows.train_work import mark_finished, open_work
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ def _from_labels(request: Request, recipe: Recipe) -> None:
     if not isinstance(whole, Dataset):
         whole = read_dataset(whole, labels=request.labels, task=request.task)
     say(f"Target: {whole.target}.")
-    starts = [Path(folder, "card.json") for folder in map(model_folder, recipe.backbones) if folder]
-    starts += [Path(name) for name in recipe.backbones if Path(name).is_file()]
+    starts = [path for name in recipe.backbones for path in deciding_files(name)]
     splits = None if request.splits is None else list(map(str, request.splits))
     stamps = file_stamps([*whole.paths, *starts])
     run = (recipe, whole.table.to_csv(), whole.target, stamps, request.slices, splits)
@@ -101,12 +100,12 @@ def _evaluated(out: Path, dataset: Dataset, notes: list[str]) -> object:
 def _from_sources(request: Request, data: Path, recipe: ScreenerRecipe) -> None:
     if start_accelerator().num_processes > 1:
         raise RetinakitError(f"The recipe {recipe.name} runs in one process.")
-    tables = [recipe.mapping, *(data / source / "labels.csv" for source in recipe.sources)]
+    tables = [recipe.mapping, *(data / source / "labels.csv" for source in recipe.every_source)]
     if missing := [table for table in tables if not table.is_file()]:
         raise RetinakitError(f"{missing[0]} does not exist.")
     run = (recipe.model_dump(exclude={"mapping"}), [table.read_bytes() for table in tables])
-    work = open_work(request.out, run, overwrite=request.overwrite)
-    claim_output(request.out, OUTPUTS, overwrite=True)
+    work = open_work(request.out, run, overwrite=request.overwrite, outputs=SCREENER_OUTPUTS)
+    claim_output(request.out, SCREENER_OUTPUTS, overwrite=True)
     train_from_sources(data, request.out, recipe)
     mark_finished(work)
 

@@ -6,5 +6,5 @@ from retinakit.errors import RetinakitError
 
 
 def require_training(purpose: str) -> None:
-    if not all(map(find_spec, ("torch", "timm", "accelerate", "onnx"))):
+    if not all(map(find_spec, ("torch", "timm", "accelerate", "onnx", "lightly", "captum"))):
         raise RetinakitError(f"{purpose} needs PyTorch: pip install 'retinakit[train]'")

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from retinakit.clinical.grading import Note
 from retinakit.datasets.dataset import Dataset
 from retinakit.datasets.listing import SPLITS
 from retinakit.datasets.spreadsheet import write_table
 from retinakit.datasets.targets import Task
 from retinakit.imaging.preparation import is_blank
 from retinakit.models.card import Card
-from retinakit.models.predictor import BLANK
 from retinakit.training.folder import unstandardise, write_model
 from retinakit.training.member import Job, Member, ensemble_logits
 from retinakit.training.objective import Objective
@@ -76,7 +76,7 @@ def _write_predictions(
     table = [
         renamed(cells, names)
         | _truth(dataset, row)
-        | (failed(card, BLANK) if is_blank(member.squares[row]) else predicted(card, values))
+        | (failed(card, Note.BLANK) if is_blank(member.squares[row]) else predicted(card, values))
         for row, cells, values in zip(rows, given, logits, strict=True)
     ]
     columns = ["image", *_truth(dataset, 0), *result_columns(card), *names.values()]

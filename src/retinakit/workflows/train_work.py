@@ -22,9 +22,7 @@ def open_work(out: Path, run: object, *, overwrite: bool, outputs: Sequence[str]
         claim_output(out, outputs, overwrite=False)
     claim_output(out, [], overwrite=False)
     if earlier is None:
-        # A checkpoint that was put there by hand is resumed; anything else is the user's own.
-        ours = (work / "checkpoint.pt").exists()
-        if work.exists() and not ours and (not work.is_dir() or any(work.iterdir())):
+        if work.exists() and (not work.is_dir() or any(work.iterdir())):
             raise RetinakitError(f"{work} is in the way. Move it, or choose another --out.")
     elif earlier != stamp:
         if any(work.glob("*.pt")) and not overwrite:

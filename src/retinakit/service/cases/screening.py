@@ -68,7 +68,7 @@ def _screen(programme: Programme, photograph: Photograph) -> dict[str, Any]:
     return {
         "row": result.row() | {"image": "", "patient": ""},  # these two live in the tables
         "notes": [note.name for note in result.grade.notes],
-        "heat": None if result.heat is None else result.heat.astype(float).round(3).tolist(),
+        "heat": None if result.heat is None else result.heat.astype(float).round(2).tolist(),
         "model": screener.card.fingerprint,
         "model_name": screener.card.name,
     }
@@ -85,6 +85,8 @@ def _save(programme: Programme, case_id: str, results: dict[str, dict[str, Any]]
             photograph.result, photograph.screen_at = results[photograph.id], None
             if Note.EYE_CONFLICT.name in photograph.result["notes"]:
                 photograph.eye = None
+            elif photograph.eye is None:  # the picture may tell
+                photograph.eye = photograph.result["row"]["eye"]
         if fresh:
             reassess(case, programme.config)
     return case

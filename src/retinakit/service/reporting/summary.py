@@ -106,6 +106,8 @@ def summarise_photograph(
     else:
         status, codes = None, []
     advice = [words.note(note) for note in grade.notes] if grade and signed is None else []
+    if result and signed is None and result["row"]["oedema"]:
+        advice.append(words.page["oedema"])
     if result and status is Status.ERROR:
         advice = [result["row"]["reason"]]
     return PhotographSummary(

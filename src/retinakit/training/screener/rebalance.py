@@ -5,6 +5,7 @@ each class's mean features, so it is blended in, and rare classes' log-odds are 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,30 +15,34 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION, CONDITIONS, HEALTHY_CLASS
 from retinakit.datasets.sources import Example
 from retinakit.errors import RetinakitError
-from retinakit.imaging.preprocess import enhance, load_field
-from retinakit.progress import track
-from retinakit.training.network import Network
 from retinakit.training.recipe import Rebalancing
+from retinakit.training.screener.survey import Surveyor
 
 _SHRINKAGE = 0.35
 
 
-def rebalancing_examples(examples: Sequence[Example], settings: Rebalancing) -> list[Example]:
-    chosen = [e for e in examples if e.source == settings.source and e.evidence.named.sum() == 1]
-    if len({example.evidence.named.argmax() for example in chosen}) < len(CONDITIONS):
+def rebalancing_rows(examples: Sequence[Example], settings: Rebalancing) -> list[int]:
+    named = {n: e.evidence.named for n, e in enumerate(examples) if e.source == settings.source}
+    chosen = [row for row in named if named[row].sum() == 1]
+    if len({named[row].argmax() for row in chosen}) < len(CONDITIONS):
         raise RetinakitError(f"To rebalance, {settings.source} needs all 39 conditions in train.")
     return chosen
 
 
 @torch.no_grad()
 def rebalance(
-    network: Network, examples: Sequence[Example], settings: Rebalancing, size: int
+    surveyors: Sequence[Surveyor],
+    examples: Sequence[Example],
+    crops: NDArray[np.uint8],
+    settings: Rebalancing,
 ) -> None:
-    network.cpu().eval()
-    squares = (load_field(example.path, size).square for example in track(examples, "Rebalancing"))
-    maps = (network.feature_maps(torch.from_numpy(enhance(square))[None]) for square in squares)
-    features = torch.cat([network.pool(each) for each in maps]).double().numpy()
-    conditions = np.array([example.evidence.named.argmax() for example in examples])
+    """One head serves every size, so it is fitted on the features from each of `surveyors`."""
+    rows, network = rebalancing_rows(examples, settings), surveyors[0].network
+    views = [partial(np.asarray, crops[row]) for row in rows]
+    found = [x.gather("rare", views, lambda seen: {"features": seen.features}) for x in surveyors]
+    features = torch.cat([each["features"] for each in found]).double().numpy()
+    conditions = np.array([examples[row].evidence.named.argmax() for row in rows] * len(found))
+    settings = settings.model_copy(update={"common": settings.common * len(found)})
     head = torch.column_stack([network.head.weight, network.head.bias]).double().numpy()
     changed = torch.from_numpy(rebalanced_head(head, features, conditions, settings))
     network.head.weight.copy_(changed[:, :-1])

@@ -1,17 +1,25 @@
 """The screener's loss, which learns nothing from what a source does not record."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION, HEALTHY_CLASS
+from retinakit.datasets.mapping import Evidence
 
 _EVERY_CLASS = 0.02
 _EXCLUDED = -1e4  # finite, so that an empty set gives no NaN gradient
 
 
+def stacked(evidence: Sequence[Evidence]) -> dict[str, Tensor]:
+    """The targets that `screener_loss` takes."""
+    return dict(torch.utils.data.default_collate([vars(each) for each in evidence]))
+
+
 def screener_loss(logits: Tensor, classes: Tensor, named: Tensor, unknown: Tensor) -> Tensor:
-    """`logits` is (B, 30 + 39); the targets are the fields of `Evidence`, stacked."""
+    """`logits` is (B, 30 + 39)."""
     class_logits, subclass_logits = logits[:, :CLASS_COUNT], logits[:, CLASS_COUNT:]
     return (
         _presence(class_logits, classes) + _ranking(class_logits, subclass_logits, named, unknown)
@@ -40,7 +48,7 @@ def _presence(class_logits: Tensor, classes: Tensor) -> Tensor:
     """Each class on its own, so that an eye can have several."""
     # Targets short of 1 keep probabilities off the extremes that so few cases cannot support.
     losses = binary_cross_entropy_with_logits(
-        class_logits, 0.98 * classes.nan_to_num(), reduction="none"
+        class_logits, 0.98 * classes.nan_to_num().to(class_logits), reduction="none"
     )
     weights = torch.where(classes.isnan(), 0.0, 0.5)
     weights[:, HEALTHY_CLASS] *= 2  # this output decides referral
