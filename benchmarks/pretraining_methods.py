@@ -24,7 +24,8 @@ PROTOTYPES = {"hidden": 512, "outputs": 256, "views": MILD | {"small": 2}}
 RUNS = {
     "mae": {"backbone": VIT, "epochs": 8},
     "simclr": {"backbone": "resnet18.a1_in1k", "epochs": 4, **PAIRS},
-    "swav": {"backbone": "resnet18.a1_in1k", "epochs": 4, **PROTOTYPES},
+    # With no queue, a batch can fill only as many prototypes as it has images.
+    "swav": {"backbone": "resnet18.a1_in1k", "epochs": 8, **PROTOTYPES, "outputs": 32},
     "dino": {"backbone": VIT, "epochs": 4, **PROTOTYPES},
     "moco": {"backbone": VIT, "epochs": 4, **PAIRS},
 }

@@ -1,12 +1,12 @@
 """Time `retinakit screen` beside the networks of its peers, in one run.
 
-python benchmarks/screening.py DATA [--scale]
+python benchmarks/screening.py DATA [--scale COUNT]
 
 DATA is the folder that use_originals.py wrote. Its validation photographs are used, since the model
 is surer of those that it was trained on, and spends less on them. retinakit is timed as a whole
 process, from the original JPEGs to its files, start-up included. Peers are timed on the forward
 pass alone, at their better batch size.
---scale adds peak memory at 500 and 5,000 photographs, and opens that report.
+--scale adds peak memory at 500 and COUNT photographs, and opens that report.
 """
 
 import argparse
@@ -75,6 +75,8 @@ def originals(data: Path) -> dict[str, list[Path]]:
         for image, label in zip(table["image"], table[column], strict=True):
             if image.lower().endswith(".jpg"):
                 groups["healthy" if label.startswith("0") else "diseased"].append(Path(image))
+    clinic = read_table(data / "odir" / "labels.csv").query("split == 'val'")
+    groups["clinic"] = [(data / "odir" / image).resolve() for image in clinic["image"]]
     return {name: sorted(paths, key=lambda path: path.stem[::-1]) for name, paths in groups.items()}
 
 
@@ -103,10 +105,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--scale", action="store_true")
+    parser.add_argument("--scale", type=int, metavar="COUNT")
     args = parser.parse_args()
     groups = originals(args.data)
-    every = [photo for pair in zip(*groups.values(), strict=False) for photo in pair]
+    every = [
+        photo for pair in zip(groups["healthy"], groups["diseased"], strict=False) for photo in pair
+    ]
     cpu = dict(
         line.split(":", 1) for line in Path("/proc/cpuinfo").read_text().splitlines() if line
     )
@@ -125,7 +129,7 @@ def main() -> None:
             full, peak = screen(photos, args.count, work)
             rates[name] = args.count / bare
             print(f"{name}: {rates[name]:.1f}/s; report x{full / bare:.2f}; {peak:.0f} MB")
-        for count in (500, 5000) if args.scale else ():
+        for count in (500, args.scale) if args.scale else ():
             seconds, peak = screen(every, count, work)
             print(f"{count} with the report: {count / seconds:.1f}/s, {peak:.0f} MB", flush=True)
         if args.scale:

@@ -45,4 +45,5 @@ def test_a_label_outside_the_mapping_is_refused():
 
 
 def test_every_public_training_row_is_mapped(shared_data):
-    assert len(read_examples(shared_data, RECIPE.sources, RECIPE.mapping, "train")) == 6383
+    sources = dict.fromkeys(RECIPE.sources)
+    assert len(read_examples(shared_data, sources, RECIPE.mapping, "train")) == 6383

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from sklearn.datasets import load_sample_image
 
 from retinakit import RetinakitError, Screener
 from retinakit.clinical.grading import Note
@@ -159,7 +160,9 @@ def test_an_abnormality_that_it_never_learnt_is_referred(screener, healthy):
     turns = np.linspace(0, 25, 300)
     coil = (900, 520) + 7 * turns[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])
     cv2.polylines(strange, [coil.astype(np.int32)], False, (235, 215, 190), 12, cv2.LINE_AA)
-    assert screener.screen(strange).referable
+    stain = cv2.circle(healthy.copy(), (880, 560), 140, (60, 90, 60), cv2.FILLED)
+    for result in map(screener.screen, (strange, cv2.GaussianBlur(stain, (0, 0), 2))):
+        assert result.referable and Note.UNCERTAIN in result.reason
 
 
 def test_cataracts_are_referred_and_a_slip_of_focus_is_retaken(screener, healthy, shared_data):
@@ -174,3 +177,9 @@ def test_diabetic_columns_and_heat_follow_the_lesions(screener, shared_data):
     result, (_, exudates) = screener.screen(photograph.path), photograph.cropped(64)
     assert result.row()["referable_dr"] and result.row()["dr_level"] in ("moderate", "severe")
     assert result.heat[exudates[..., 0] > 0.2].mean() > 2 * result.heat.mean()
+
+
+def test_a_fundus_that_fills_its_frame_is_graded_and_an_orange_flower_is_not(screener, healthy):
+    assert screener.screen(healthy[330:1080, 150:1200]).status == "graded"
+    flower = load_sample_image("flower.jpg")[100:330, 200:450]
+    assert screener.screen(flower).status == "not_fundus"

@@ -19,6 +19,8 @@ from retinakit.parallel import core_count
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
+# One for the process: its libraries are unloaded with it, even under threads still in them.
+_CORE = openvino.Core()
 # OpenVINO sets up its NumPy bindings on first use, and two threads doing so at once deadlock.
 _FIRST_INFERENCE = threading.Lock()
 _BINDINGS_READY = threading.Event()
@@ -49,8 +51,7 @@ class Runner:
 
         A convolutional graph can take another `size` than its own.
         """
-        core = openvino.Core()
-        model = core.read_model(checked_path(folder, graph))
+        model = _CORE.read_model(checked_path(folder, graph))
         if size:
             model.reshape([1, size, size, 3])
         cores = core_count()
@@ -62,7 +63,7 @@ class Runner:
             # Pinned threads would wait for a core that is busy decoding while another is idle.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = core.compile_model(model, "CPU", settings)
+        compiled = _CORE.compile_model(model, "CPU", settings)
         self._idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(cores if concurrent else 1):
             self._idle.put(compiled.create_infer_request())

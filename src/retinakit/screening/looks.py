@@ -60,7 +60,9 @@ class Looks:
         seen = self._first.outputs(self._pixels(square, self._encoder.preprocessing.size))
         lesions = trimmed(self._closer.outputs(self._lesions.preprocessing.pixels(square))["maps"])
         clues = {name: seen[name].item() for name in _READINGS} | lesion_clues(lesions)
-        clues["unusual"] = float(np.sort(seen["unusual"], axis=None)[-_CELLS_IN_A_PATCH:].mean())
+        # Dust and reflections are odd patches too, but leave the picture as a whole familiar.
+        patch = np.sort(seen["unusual"], axis=None)[-_CELLS_IN_A_PATCH:].mean()
+        clues["unusual"] = float(patch) + clues["foreign"] / 2
         logits, features, maps = seen["logits"], seen["features"], seen["maps"]
         disc = outline_of(seen["disc"])
         clues["oedema"] = oedema_clue(lesions, disc, right_eye=clues["right_eye"] > 0)

@@ -13,6 +13,7 @@ from retinakit.clinical.identity import Eye, Identity
 from retinakit.clinical.probabilities import Probabilities, sigmoid
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.decode import ImageSource
+from retinakit.imaging.field import Field
 from retinakit.imaging.pixels import RGB
 from retinakit.imaging.preprocess import CroppedField, load_field
 from retinakit.imaging.quality import assess
@@ -25,6 +26,7 @@ from retinakit.screening.result import Result
 # Log-odds of a side: enough to name the eye, and enough to contradict a name.
 _SURE_OF_SIDE, _CERTAIN_OF_SIDE = 0.5, 3.0
 _DISC_IN_QUESTION = 0.15
+_PER_LANDMARK = 2.25
 
 
 class Screener:
@@ -89,7 +91,7 @@ class Screener:
             return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
         quality = assess(cropped)
         seen = self.looks.first(cropped.square) if quality.fundus_like else None
-        if seen is None or seen.clues["foreign"] > self.judgement.foreign:
+        if seen is None or _foreignness(seen, cropped.field) > self.judgement.foreign:
             rejected = Grade(Status.NOT_FUNDUS, notes=(Note.NOT_COLOUR_FUNDUS,))
             return Result(name, identity, rejected, picture=cropped.square)
         seen, calibration = self.examine(cropped.square, seen), self.card.calibration
@@ -110,6 +112,12 @@ class Screener:
             heat=heat_of(seen, verdict, chances.referable),
         )
         return _sided(result.noting(*quality.remarks), seen)
+
+
+def _foreignness(seen: Sighting, field: Field) -> float:
+    """A picture with no round rim has more to prove, and still more if it shows no disc."""
+    lacking = 0 if field.has_rim else 1 + (seen.disc is None)
+    return seen.clues["foreign"] + _PER_LANDMARK * lacking
 
 
 def _sided(result: Result, seen: Sighting) -> Result:
