@@ -62,3 +62,10 @@ def test_a_small_field_in_a_large_frame_is_decoded_in_full(tmp_path):
     frame[:600, :900] = disc(450, 300, 290)
     Image.fromarray(frame).save(tmp_path / "a.jpg")
     assert load_field(tmp_path / "a.jpg", 320).field.diameter == pytest.approx(580, rel=0.04)
+
+
+def test_a_rim_that_no_camera_gives_is_no_rim(monkeypatch):
+    impossible = (999, np.array([0, 0, 9.0, 0]))
+    monkeypatch.setattr("retinakit.imaging.field._consensus", lambda *_, **__: impossible)
+    field = find_field(np.pad(np.full((80, 80, 3), 150, np.uint8), ((20, 20), (20, 20), (0, 0))))
+    assert not field.has_rim and field.diameter > 80

@@ -3,10 +3,12 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 pytest.importorskip("torch")
@@ -261,7 +263,10 @@ assert not any(process.exitcode for process in processes)
 """
 
 
-def test_two_processes_give_the_loss_of_one_and_contact_nobody(table, tmp_path):
+def test_two_processes_give_the_loss_of_one_and_contact_nobody(table, tmp_path, request):
+    # One thread each: another number rounds differently, which large steps magnify.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     settings = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     finished = subprocess.run(
         [sys.executable, "-c", TWO_PROCESSES, table, tmp_path / "two"],

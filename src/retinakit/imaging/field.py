@@ -142,7 +142,7 @@ def _fit_rim(
     if not squashed and circle_support < 0.25 * len(rim):
         return None
     centre, radii = _ellipses(ellipse if squashed else circle)
-    return origin + centre * unit, radii * unit
+    return (origin + centre * unit, radii * unit) if np.isfinite(radii).all() else None
 
 
 def _thinned(points: NDArray[np.float64]) -> NDArray[np.float64]:
