@@ -8,7 +8,6 @@ from typing import Literal, Self, TypeAlias
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from pydantic import Field, PositiveInt
 
 from retinakit.errors import UnreadableImageError
@@ -16,7 +15,7 @@ from retinakit.imaging.decode import ImageSource, decode
 from retinakit.imaging.field import brightest_channel, crop_to_field, find_field
 from retinakit.imaging.oct import picture_of
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preprocess import enhance, load_field, local_contrast
+from retinakit.imaging.preprocess import enhance, load_field, local_contrast, resized
 from retinakit.settings import Settings
 
 Method: TypeAlias = Literal["field-contrast", "field-local", "field", "whole", "whole-clahe"]
@@ -50,8 +49,7 @@ class Preprocessing(Settings):
         """(side, side, 3): the slow step, which training keeps on disk and then varies."""
         if self.crops_field:
             return load_field(source, self.side).square
-        picture = Image.fromarray(decode(source, min_side=2 * self.side).rgb)
-        square = np.asarray(picture.resize((self.side, self.side), Image.Resampling.BICUBIC))
+        square = resized(decode(source, min_side=2 * self.side).rgb, self.side)
         return _equalised(square) if self.method == "whole-clahe" else square
 
     def pixels(self, view: RGB) -> NDArray[np.float32]:

@@ -106,19 +106,18 @@ def write_results(data: Path, out: Path, recipe: ScreenerRecipe, test: Sequence[
         *screener_diagnosis.question_tables(REFERRAL, validated, out / "validation"),
         *screener_diagnosis.naming_table(validated, out / "validation"),
     ]
-    tables = measure(screener, data, recipe, test, "test", out / "test")
+    tables = _test_tables(screener, data, recipe, test, out / "test")
     figures = {"validation": as_figures(checked), "test": as_figures(tables[:-1])}
     card = screener.card.model_copy(update={"figures": figures})
     card.write(out / "model")
     write_model_card(out / "model-card.md", card, tables)
 
 
-def measure(
+def _test_tables(
     screener: Screener,
     data: Path,
     recipe: ScreenerRecipe,
     examples: Sequence[Example],
-    split: str,
     folder: Path,
 ) -> list[Table]:
     scored = screen_examples(screener, examples)
@@ -131,7 +130,7 @@ def measure(
         *screener_diagnosis.naming_table(scored, folder),
         *screener_diagnosis.urgent_table(scored),
         screener_anatomy.recognition_table(scored),
-        *screener_anatomy.disc_table(screener, read_masked(data, recipe.disc.layers, split)),
-        *screener_anatomy.heatmap_table(screener, read_masked(data, recipe.lesions.layers, split)),
+        *screener_anatomy.disc_table(screener, read_masked(data, recipe.disc.layers, "test")),
+        *screener_anatomy.heatmap_table(screener, read_masked(data, recipe.lesions.layers, "test")),
         screener_diagnosis.conditions_table(scored, screener.card, folder),
     ]
