@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -16,14 +16,20 @@ def core_count() -> int:
 
 def map_in_order(
     work: Callable[[Item], Outcome], items: Iterable[Item], *, threads: int | None = None
-) -> Iterator[Outcome]:
-    """Like `map`, on threads: decoders and the runtime release the interpreter's lock."""
+) -> Generator[Outcome, None, None]:
+    """Like `map`, on threads: decoders and the runtime release the interpreter's lock.
+
+    Once it fails or is closed, no thread is at work and no waiting item is begun.
+    """
     threads = threads or core_count()
     pending: deque[Future[Outcome]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

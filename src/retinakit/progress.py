@@ -1,10 +1,14 @@
-"""A progress bar on a terminal, and silence anywhere else."""
+"""News of a run, on standard error. The progress bar shows only on a terminal."""
 
 import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+
+def say(news: str) -> None:
+    print(news, file=sys.stderr, flush=True)
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:

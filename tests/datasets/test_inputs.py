@@ -64,6 +64,12 @@ def test_a_table_gives_ids_as_typed(tmp_path):
     assert item.identity == Identity("007", Eye.LEFT, "Sur", "2026-01-02", only_eye=Eye.LEFT)
 
 
+def test_a_volume_comes_once_unless_its_slices_are_asked_for(tmp_path):
+    (table := tmp_path / "list.csv").write_text("image,Slice\na.dcm,0\nb.dcm,\na.dcm,2\na.dcm,0\n")
+    assert [item.name for item in collect_inputs(table)] == ["a.dcm", "b.dcm"]
+    assert [item.cells["slice"] for item in collect_inputs(table, by_slice=True)] == ["0", "", "2"]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [

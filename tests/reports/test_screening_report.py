@@ -12,7 +12,7 @@ from retinakit.clinical.conditions import CONDITION_BY_ID, CONDITION_IDS
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.models.card import BUNDLED, Card
-from retinakit.reports.screening import ScreeningReport
+from retinakit.reports.screening import pictures_of, write_report
 from retinakit.reports.wording import Wording
 from retinakit.screening.result import Result
 from retinakit.screening.visits import gather_visits
@@ -42,11 +42,8 @@ def open_report(browser, tmp_path):
             Result("x.jpg", Identity("dark", Eye.LEFT), Grade(Status.RETAKE, (), (Note.TOO_DARK,))),
             result("torn", Eye.RIGHT, "4"),
         ]
-        report = ScreeningReport(Wording.read(wording), Card.read(BUNDLED))
-        for each in results:
-            report.add_pictures(each)
-        report.write(tmp_path / "report.html", gather_visits(results))
-        report.close()
+        words, card = Wording.read(wording), Card.read(BUNDLED)
+        write_report(tmp_path, gather_visits(results), pictures_of, words=words, card=card)
         page.goto((tmp_path / "report.html").as_uri())
         return page
 
@@ -75,6 +72,17 @@ def test_filters_heatmaps_and_printing(open_report):
     assert page.locator(".heat").first.is_visible()
     page.uncheck("#toggle input")
     assert not page.locator(".heat").first.is_visible()
+
+
+def test_a_long_report_comes_in_linked_parts(open_report, monkeypatch):
+    monkeypatch.setattr("retinakit.reports.screening._PHOTOGRAPHS_PER_PART", 2)
+    page = open_report()
+    assert page.locator("#parts a").all_text_contents() == ["2 Refer", "1 Retake", "1 Cleared"]
+    page.click("text=1 Cleared")
+    assert page.locator("h1").text_content().endswith("(3/3)")
+    assert page.locator("section .heat").count() == 2
+    page.click("#parts >> text=2 Refer")
+    assert page.locator("section h2").first.text_content() == "Patient torn"
 
 
 def test_one_file_replaces_words_and_deadlines(open_report, tmp_path):

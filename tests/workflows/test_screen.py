@@ -87,11 +87,11 @@ watched = ("socket.", "urllib.", "subprocess.", "os.fork", "os.posix_spawn", "os
 sys.addaudithook(lambda event, _: event.startswith(watched) and seen.append(event))
 import retinakit
 retinakit.screen(sys.argv[1], out=sys.argv[2])
-print(seen, "torch" in sys.modules)
+print(seen, "torch" in sys.modules or "dask" in sys.modules)
 """
 
 
-def test_screening_uses_no_network_no_home_folder_and_no_pytorch(tmp_path, example_photo):
+def test_screening_uses_no_network_no_home_folder_no_pytorch_and_no_dask(tmp_path, example_photo):
     (home := tmp_path / "home").mkdir()
     command = [sys.executable, "-c", WATCHED, example_photo, tmp_path / "out"]
     # A bare environment: telemetry keeps quiet when it sees CI=true.

@@ -1,5 +1,5 @@
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import Out, Overwrite, Scheduler
 from retinakit.cli.predict import Images, conclude
 from retinakit.cli.train import Backbone, Slices
 
@@ -10,7 +10,15 @@ def embed(
     backbone: Backbone = None,
     slices: Slices = "middle",
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Turn images into features, by default with the bundled fundus encoder."""
-    chosen = backbone or "bundled"
-    conclude(retinakit.embed(paths, out=out, backbone=chosen, slices=slices, overwrite=overwrite))
+    written = retinakit.embed(
+        paths,
+        out=out,
+        backbone=backbone or "bundled",
+        slices=slices,
+        overwrite=overwrite,
+        scheduler=scheduler,
+    )
+    conclude(written)

@@ -7,6 +7,9 @@ import typer
 
 Out = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run's results.")]
+Scheduler = Annotated[
+    str | None, typer.Option(help="Work on the Dask cluster at this address.", metavar="ADDRESS")
+]
 Model = Annotated[
     Path | None, typer.Option(help="A model folder. Default: the bundled screener.", metavar="DIR")
 ]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import Out, Overwrite, Scheduler
 from retinakit.cli.train import Slices
 
 if TYPE_CHECKING:
@@ -21,13 +21,23 @@ def predict(
     out: Out,
     slices: Slices = "middle",
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Apply a trained model to new images."""
-    conclude(retinakit.predict(model, paths, out=out, slices=slices, overwrite=overwrite))
+    written = retinakit.predict(
+        model, paths, out=out, slices=slices, overwrite=overwrite, scheduler=scheduler
+    )
+    conclude(written)
 
 
 def conclude(written: "Written") -> None:
-    for image, problem in written.problems[:_PROBLEMS_SHOWN]:
-        typer.echo(f"{image}: {problem}", err=True)
+    show_problems(written.problems, written.path.name)
     typer.echo(str(written))
     raise typer.Exit(1 if written.problems else 0)
+
+
+def show_problems(problems: list[tuple[str, str]], table: str) -> None:
+    for image, problem in problems[:_PROBLEMS_SHOWN]:
+        typer.echo(f"{image}: {problem}", err=True)
+    if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
+        typer.echo(f"... and {more} more: see the reason column of {table}.", err=True)

@@ -4,9 +4,8 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import Model, Out, Overwrite
-
-_PROBLEMS_SHOWN = 20
+from retinakit.cli.options import Model, Out, Overwrite, Scheduler
+from retinakit.cli.predict import show_problems
 
 
 def screen(
@@ -25,6 +24,7 @@ def screen(
         Path | None, typer.Option(help="The clinic's own words and deadlines, in TOML.")
     ] = None,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Turn fundus photographs into findings and referrals."""
     summary = retinakit.screen(
@@ -36,10 +36,8 @@ def screen(
         report=report,
         wording=wording,
         overwrite=overwrite,
+        scheduler=scheduler,
     )
-    for image, problem in summary.problems[:_PROBLEMS_SHOWN]:
-        typer.echo(f"{image}: {problem}", err=True)
-    if (more := len(summary.problems) - _PROBLEMS_SHOWN) > 0:
-        typer.echo(f"... and {more} more: see the reason column of results.csv.", err=True)
+    show_problems(summary.problems, "results.csv")
     typer.echo(f"{summary}\nWritten to {out}. Research software, not a medical device.")
     raise typer.Exit(1 if summary.failed else 0)

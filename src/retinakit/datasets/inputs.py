@@ -1,7 +1,7 @@
 """Expand a command's PATH arguments into one input for each image."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -18,33 +18,42 @@ Paths: TypeAlias = StrPath | Iterable[StrPath]
 _NOT_IMAGES = {*TABLE_SUFFIXES, ".json", ".xml", ".toml", ".md", ".html", ".log", ".ini", ".db"}
 _NOT_IMAGES |= {".pdf", ".doc", ".docx", ".zip", ".parquet"}
 _IDENTITY_COLUMNS = ("site", "visit", "date", "field", "only_eye")
+_UNKNOWN = Identity()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Input:
     name: str
     """As the user gave it: the path, or a table's `image` cell."""
     path: Path
-    identity: Identity = field(default_factory=Identity)
+    identity: Identity = _UNKNOWN
     cells: Mapping[str, str] = field(default_factory=dict)
     """Its row, if it came from a table."""
     unmatched: bool = False
     """A pattern was given, and the path does not fit it."""
 
 
-def collect_inputs(paths: Paths, pattern: str | None = None) -> list[Input]:
-    """Files, folders and tables, in order. A table's columns outrank the pattern."""
+def collect_inputs(
+    paths: Paths, pattern: str | None = None, *, by_slice: bool = False
+) -> list[Input]:
+    """Files, folders and tables, in order. A table's columns outrank the pattern.
+
+    A file comes once or, `by_slice`, once for each `slice` of it that a table names.
+    """
     roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     matcher = None if pattern is None else Pattern(pattern)
-    inputs: dict[str, Input] = {}
+    inputs: dict[tuple[str, str], Input] = {}
+    identities: dict[str, Identity] = {}
     for root in roots:
         for item in _expand(root, alone=len(roots) == 1):
-            first = inputs.setdefault(os.path.abspath(item.path), item)
-            if first.identity != item.identity:
+            file = os.path.abspath(item.path)
+            inputs.setdefault((file, item.cells.get("slice", "") if by_slice else ""), item)
+            if identities.setdefault(file, item.identity) != item.identity:
                 raise RetinakitError(f"{item.name} is listed twice, with different ids or eyes.")
     if not inputs:
         raise RetinakitError(f"No images found in {', '.join(map(str, roots))}.")
-    return _matched(inputs, matcher) if matcher else list(inputs.values())
+    listed = list(inputs.values())
+    return _matched(listed, matcher) if matcher else listed
 
 
 def images_in(folder: Path) -> Iterator[Path]:
@@ -83,9 +92,10 @@ def _expand(root: Path, *, alone: bool) -> Iterable[Input]:
 def _listed(table_path: Path, *, alone: bool) -> Iterator[Input]:
     from retinakit.datasets.tables import image_path, read_table  # pandas is slow to import
 
-    table = read_table(table_path, optional=_IDENTITY_COLUMNS)
+    table = read_table(table_path, optional=(*_IDENTITY_COLUMNS, "slice"))
+    columns = list(table.columns)
     for number, values in zip(table.index, table.to_numpy().tolist(), strict=True):
-        cells, where = dict(zip(table.columns, values, strict=True)), f"{table_path}, row {number}"
+        cells, where = dict(zip(columns, values, strict=True)), f"{table_path}, row {number}"
         if not cells["image"]:
             raise RetinakitError(f"{where}: the image cell is empty.")
         identity = Identity(
@@ -107,17 +117,20 @@ def _eye(text: str, where: str) -> Eye | None:
     return EYE_SPELLINGS.get(text.casefold())
 
 
-def _matched(inputs: Mapping[str, Input], pattern: Pattern) -> list[Input]:
-    found = {path: pattern.match(Path(path)) for path in inputs}
-    above = {path: Path(*Path(path).parts[: -pattern.depth]) for path in inputs if found[path]}
-    common = os.path.commonpath(list(above.values())) if above else ""
+def _matched(inputs: Sequence[Input], pattern: Pattern) -> list[Input]:
+    found: list[tuple[Identity | None, tuple[str, ...]]] = []
+    for item in inputs:
+        path = Path(os.path.abspath(item.path))
+        found.append((pattern.match(path), path.parts[: -pattern.depth]))
+    folders = list({above for named, above in found if named})
+    shared = len(os.path.commonprefix(folders))  # noqa: RUF071  these are parts, not characters
     matched = []
-    for path, item in inputs.items():
-        if not (named := found[path]):
+    for item, (named, above) in zip(inputs, found, strict=True):
+        if not named:
             matched.append(replace(item, unmatched=True))
             continue
-        if named.patient and (folder := above[path].relative_to(common)).parts:
+        if named.patient and above[shared:]:
             # Folders that the pattern does not cover may be other clinics or other days.
-            named = replace(named, visit=f"{folder.as_posix()} {named.visit}".strip())
+            named = replace(named, visit=f"{'/'.join(above[shared:])} {named.visit}".strip())
         matched.append(replace(item, identity=item.identity.completed_by(named)))
     return matched

@@ -1,11 +1,10 @@
 """The screening report: a list of visits, then a page for each."""
 
-import json
-import tempfile
-import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 
 from retinakit.clinical.triage import Outcome
 from retinakit.imaging.preprocess import resized
@@ -16,49 +15,77 @@ from retinakit.reports.wording import Wording
 from retinakit.screening.result import Result
 from retinakit.screening.visits import Visit
 
+FIRST_PART, LATER_PARTS = "report.html", "report-parts"
+
+_PHOTOGRAPHS_PER_PART = 2000  # a file that a laptop's browser still opens quickly
 _PICTURE_SIDE = 384
 _HEAT_SIDE = 64  # the browser enlarges it smoothly
 
 
-class ScreeningReport:
-    """Pictures wait on disk until the order of visits is known, so memory stays flat."""
+class Pictures(TypedDict):
+    photograph: str
+    heat: str | None
+    disc: str
+    """The points of an SVG polygon."""
 
-    def __init__(self, wording: Wording, card: Card) -> None:
-        self._wording, self._card = wording, card
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115  closed by `close`
-        self._offsets: dict[str, int] = {}
-        self._lock = threading.Lock()
 
-    def add_pictures(self, result: Result) -> None:
-        """Safe to call from several threads."""
-        if result.picture is None:
-            return
-        heat = None if result.heat is None else data_uri(heat_layer(result.heat, _HEAT_SIDE))
-        photograph = data_uri(resized(result.picture, _PICTURE_SIDE))
-        outline = result.disc.in_picture.ravel().tolist() if result.disc else []
-        disc = " ".join(f"{100 * value:.1f}" for value in outline)
-        line = json.dumps({"photograph": photograph, "heat": heat, "disc": disc}) + "\n"
-        with self._lock:
-            self._offsets[result.image] = self._spool.tell()
-            self._spool.write(line.encode())
+@dataclass(frozen=True)
+class _Part:
+    file: str
+    visits: Sequence[Visit]
+    counts: dict[Outcome, int]
 
-    def write(self, path: Path, visits: Sequence[Visit]) -> None:
-        counts = Counter(visit.triage.outcome for visit in visits)
+
+def pictures_of(result: Result) -> Pictures | None:
+    if result.picture is None:
+        return None
+    outline = result.disc.in_picture.ravel().tolist() if result.disc else []
+    return Pictures(
+        photograph=data_uri(resized(result.picture, _PICTURE_SIDE)),
+        heat=None if result.heat is None else data_uri(heat_layer(result.heat, _HEAT_SIDE)),
+        disc=" ".join(f"{100 * value:.1f}" for value in outline),
+    )
+
+
+def write_report(
+    folder: Path,
+    visits: Sequence[Visit],
+    pictures: Callable[[Result], Pictures | None],
+    *,
+    words: Wording,
+    card: Card,
+) -> None:
+    """`pictures` are asked for one at a time, so that they can wait on disk."""
+    parts = _parts_of(visits)
+    for number, part in enumerate(parts, 1):
         context = {
-            "visits": visits,
-            "counts": {outcome: counts[outcome] for outcome in Outcome},
-            "pictures_of": self._pictures_of,
-            "little_evidence": self._card.little_evidence,
-            "words": self._wording,
-            "model": f"{self._card.name} ({self._card.fingerprint})",
+            "parts": parts,
+            "this_part": part,
+            "numbering": f" ({number}/{len(parts)})" if len(parts) > 1 else "",
+            "root": "../" if number > 1 else "",
+            "visits": part.visits,
+            "pictures_of": pictures,
+            "little_evidence": card.little_evidence,
+            "words": words,
+            "model": f"{card.name} ({card.fingerprint})",
         }
-        write_page(path, "screening.html", context)
+        (folder / part.file).parent.mkdir(exist_ok=True)
+        write_page(folder / part.file, "screening.html", context)
 
-    def close(self) -> None:
-        self._spool.close()
 
-    def _pictures_of(self, result: Result) -> object:
-        if result.image not in self._offsets:
-            return None
-        self._spool.seek(self._offsets[result.image])
-        return json.loads(self._spool.readline())
+def _parts_of(visits: Sequence[Visit]) -> list[_Part]:
+    """In the order given, and never through the middle of a visit."""
+    groups: list[list[Visit]] = []
+    room = 0
+    for visit in visits:
+        if len(visit.results) > room:
+            groups.append([])
+            room = _PHOTOGRAPHS_PER_PART
+        groups[-1].append(visit)
+        room -= len(visit.results)
+    parts = []
+    for number, group in enumerate(groups, 1):
+        counts = Counter(visit.triage.outcome for visit in group)
+        file = f"{LATER_PARTS}/{number}.html" if number > 1 else FIRST_PART
+        parts.append(_Part(file, group, {outcome: counts[outcome] for outcome in Outcome}))
+    return parts

@@ -22,7 +22,7 @@ RESULT_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Result:
     image: str
     identity: Identity

@@ -22,7 +22,7 @@ VISIT_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Visit:
     results: tuple[Result, ...]
     triage: Triage

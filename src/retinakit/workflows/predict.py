@@ -1,19 +1,21 @@
 """`retinakit predict`: any model folder's answers for new images, without PyTorch."""
 
+import json
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from retinakit.clinical.grading import Status
 from retinakit.datasets.inputs import Paths, StrPath
 from retinakit.datasets.spreadsheet import row_writer
-from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
 from retinakit.models.card import Card, model_folder
 from retinakit.models.predictor import Predictor
 from retinakit.screening.screener import Screener
-from retinakit.workflows.output import claim_output
-from retinakit.workflows.predict_inputs import Written, collect_scans, each_scan
+from retinakit.workflows.batch import Destination, run_batch
+from retinakit.workflows.batch_job import Outcome, Task, Work, portable
+from retinakit.workflows.predict_inputs import Written, collect_scans
 from retinakit.workflows.predict_table import (
     failed,
     passed_through,
@@ -23,6 +25,8 @@ from retinakit.workflows.predict_table import (
     screened,
 )
 
+_TABLE = "predictions.csv"
+
 
 def predict(
     model: StrPath,
@@ -31,11 +35,14 @@ def predict(
     out: StrPath,
     slices: Slices = "middle",
     overwrite: bool = False,
+    scheduler: str | None = None,
 ) -> Written:
-    """Every input gets a row in predictions.csv; a table's other columns pass through."""
-    folder = model_folder(str(model)) or Path(model)
-    card, scans = Card.read(folder), collect_scans(paths, slices)
-    answer = answerer(folder, concurrent=len(scans) > 1)
+    """Every input gets a row in predictions.csv; a table's other columns pass through.
+
+    An interrupted run resumes when repeated. `scheduler` is the address of a Dask cluster.
+    """
+    job = _Predicting(portable(str(model)))
+    card, scans = Card.read(job.folder), collect_scans(paths, slices)
     given = dict.fromkeys(name for scan in scans for name in scan.input.cells)
     names = passed_through(card, [x for x in given if x.casefold() not in ("image", "slice")])
     columns = [
@@ -45,22 +52,41 @@ def predict(
         *["fitted"] * bool(card.calibration.fitted_on),
         *dict.fromkeys(names.values()),
     ]
-    path, problems = Path(out, "predictions.csv"), []
-    claim_output(path.parent, [path.name], overwrite=overwrite)
-    # A table that an interruption cut short must not pass for a whole one.
-    partial = path.with_suffix(".partial")
-    with row_writer(partial, columns) as write:
-        for scan, cells in each_scan(answer, scans, "Predicting"):
+    destination, problems = Destination(Path(out), [_TABLE], overwrite), []
+    with (
+        run_batch(job, scans, destination, "Predicting", scheduler=scheduler) as batch,
+        row_writer(batch.folder / _TABLE, columns) as write,
+    ):
+        for scan, outcome in batch:
             item = scan.input
-            if isinstance(cells, UnreadableImageError):
-                cells = failed(card, str(cells))
-            if cells["status"] is Status.ERROR:
-                problems.append((item.name, str(cells["reason"])))
-            fitted = card.calibration.was_fitted_on(item.path)
-            own = {"image": item.name, "slice": scan.slice, "fitted": fitted}
-            write({**renamed(item.cells, names), **own, **cells})
-    partial.replace(path)
-    return Written(path, len(scans), problems)
+            if outcome.content:
+                cells = json.loads(outcome.content)
+            else:
+                fitted = card.calibration.was_fitted_on(item.path)
+                cells = {**failed(card, outcome.error), "fitted": fitted}
+            if outcome.error:
+                problems.append((item.name, outcome.error))
+            write({**renamed(item.cells, names), "image": item.name, "slice": scan.slice, **cells})
+    return Written(Path(out, _TABLE), len(scans), problems)
+
+
+@dataclass(frozen=True)
+class _Predicting:
+    model: str
+
+    @property
+    def folder(self) -> Path:
+        return model_folder(self.model) or Path(self.model)
+
+    def load(self, *, concurrent: bool) -> Work:
+        card, answer = Card.read(self.folder), answerer(self.folder, concurrent=concurrent)
+
+        def run(task: Task) -> Outcome:
+            cells = {**answer(task.source), "fitted": card.calibration.was_fitted_on(task.path)}
+            error = str(cells["reason"]) if cells["status"] is Status.ERROR else ""
+            return Outcome(json.dumps(cells).encode(), error)
+
+        return Work(run, f"model {card.fingerprint}")
 
 
 def answerer(folder: Path, *, concurrent: bool) -> Callable[[ImageSource], Mapping[str, object]]:

@@ -1,15 +1,12 @@
-"""The pictures that `predict` and `embed` work through: files, and slices of volumes."""
+"""The pictures that a command works through: files, and slices of volumes."""
 
-import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from retinakit.datasets.inputs import Input, Paths, collect_inputs
-from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
-from retinakit.datasets.tables import image_path, read_table
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices, picture_of, slice_numbers
@@ -19,11 +16,12 @@ from retinakit.progress import track
 Outcome = TypeVar("Outcome")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Scan:
     input: Input
     slice: str = ""
     fault: str = ""
+    """Why it cannot be read, if listing it already showed that."""
 
 
 @dataclass(frozen=True)
@@ -46,24 +44,13 @@ def slices_of(path: Path, cell: str, which: Slices) -> list[str]:
 
 def collect_scans(paths: Paths, which: Slices) -> list[Scan]:
     scans = []
-    for item in _with_repeated_volumes(paths):
+    for item in collect_inputs(paths, by_slice=True):
         cell = item.cells.get("slice", "")
         try:
             scans += [Scan(item, number) for number in slices_of(item.path, cell, which)]
         except UnreadableImageError as error:
             scans.append(Scan(item, cell, str(error)))
     return scans
-
-
-def _with_repeated_volumes(paths: Paths) -> list[Input]:
-    """`collect_inputs` gives a file once, but a table may list several slices of it."""
-    roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
-    inputs, listed = collect_inputs(roots), defaultdict(list)
-    for root in (root for root in roots if root.suffix.lower() in TABLE_SUFFIXES):
-        table = read_table(root, optional=("slice",))
-        for _, row in table.iterrows() if "slice" in table else ():
-            listed[image_path(root, row["image"])].append(dict(row))
-    return [replace(x, cells=cells) for x in inputs for cells in listed.get(x.path, [x.cells])]
 
 
 def each_scan(
@@ -79,4 +66,5 @@ def each_scan(
         except UnreadableImageError as error:
             return scan, error
 
-    yield from track(map_in_order(attempt, scans), description, len(scans))
+    with closing(map_in_order(attempt, scans)) as outcomes:
+        yield from track(outcomes, description, len(scans))

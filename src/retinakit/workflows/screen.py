@@ -2,25 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from retinakit.clinical.grading import Note, Status
 from retinakit.clinical.triage import Outcome
-from retinakit.datasets.inputs import Input, Paths, StrPath, collect_inputs
+from retinakit.datasets.inputs import Paths, StrPath, collect_inputs
 from retinakit.datasets.spreadsheet import row_writer, write_table
 from retinakit.errors import RetinakitError
-from retinakit.parallel import map_in_order
-from retinakit.progress import track
-from retinakit.reports.screening import ScreeningReport
+from retinakit.models.card import Card
+from retinakit.reports.screening import FIRST_PART, LATER_PARTS, write_report
 from retinakit.reports.wording import Wording
 from retinakit.screening.result import RESULT_COLUMNS, Result
-from retinakit.screening.screener import Screener
 from retinakit.screening.visits import VISIT_COLUMNS, Visit, gather_visits
-from retinakit.workflows.output import claim_output
+from retinakit.workflows.batch import Destination, run_batch
+from retinakit.workflows.predict_inputs import Scan
+from retinakit.workflows.screen_job import ScreeningJob, pictures_in, read_outcome
 
-_OUTPUTS = ("results.csv", "patients.csv", "report.html")
+_RESULTS, _PATIENTS = "results.csv", "patients.csv"
 
 
 @dataclass(frozen=True)
@@ -64,38 +63,36 @@ def screen(
     report: bool = True,
     wording: StrPath | None = None,
     overwrite: bool = False,
+    scheduler: str | None = None,
 ) -> Screening:
-    """Screen files, folders and tables; every input gets one row, whatever is wrong with it."""
+    """Screen files, folders and tables; every input gets one row, whatever is wrong with it.
+
+    An interrupted run resumes when repeated. `scheduler` is the address of a Dask cluster.
+    """
     if fields_per_eye < 1:
         raise RetinakitError("The number of fields per eye must be at least 1.")
-    out = Path(out)
-    inputs = collect_inputs(paths, pattern)
+    scans = [Scan(item) for item in collect_inputs(paths, pattern)]
     words = Wording.read(Path(wording) if wording else None)
-    screener = Screener(model, concurrent=len(inputs) > 1)
-    claim_output(out, _OUTPUTS, overwrite=overwrite)
-
-    with closing(ScreeningReport(words, screener.card)) as page:
-
-        def screen_one(item: Input) -> Result:
-            result = screener.screen(item.path, name=item.name, identity=item.identity)
-            if report:
-                page.add_pictures(result)
-            return result.noting(Note.PATTERN_MISMATCH) if item.unmatched else result
-
+    job = ScreeningJob(None if model is None else Path(model).absolute(), with_pictures=report)
+    card = Card.read(job.folder)
+    destination = Destination(Path(out), [_RESULTS, _PATIENTS, FIRST_PART, LATER_PARTS], overwrite)
+    with run_batch(job, scans, destination, "Screening", scheduler=scheduler) as batch:
         results = []
-        columns = (*RESULT_COLUMNS, *screener.calibration_columns)
-        with row_writer(out / "results.csv", columns) as write:
-            screened = track(map_in_order(screen_one, inputs), "Screening", len(inputs))
-            for item, result in zip(inputs, screened, strict=True):
-                write({**result.row(), **screener.calibration_cells(result, item.path)})
-                results.append(_slimmed(result))
+        columns = (*RESULT_COLUMNS, *batch.work.columns)
+        with row_writer(batch.folder / _RESULTS, columns) as write:
+            for scan, outcome in batch:
+                result, row = read_outcome(scan.input, outcome)
+                results.append(result)
+                write(dict.fromkeys(columns) | row)
         visits = gather_visits(results, fields_per_eye=fields_per_eye)
-        write_table(out / "patients.csv", VISIT_COLUMNS, (visit.row() for visit in visits))
+        write_table(batch.folder / _PATIENTS, VISIT_COLUMNS, (visit.row() for visit in visits))
         if report:
-            page.write(out / "report.html", visits)
+            positions = {id(result): position for position, result in enumerate(results)}
+            write_report(
+                batch.folder,
+                visits,
+                lambda result: pictures_in(batch.outcome(positions[id(result)])),
+                words=words,
+                card=card,
+            )
     return Screening(visits)
-
-
-def _slimmed(result: Result) -> Result:
-    kept = {finding.id: result.probabilities[finding.id] for finding in result.findings}
-    return replace(result, probabilities=kept, picture=None, heat=None)

@@ -1,0 +1,152 @@
+"""Run a batch's tasks on a Dask cluster. Needs the `cluster` extra."""
+
+import socket
+import threading
+import time
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from distributed import Client, Future, KilledWorker, wait
+
+from retinakit.errors import RetinakitError
+from retinakit.models.card import checksum
+from retinakit.parallel import map_in_order
+from retinakit.progress import say
+from retinakit.workflows.batch_job import CRASHED, Job, Outcome, Task, Work
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_BETWEEN_CHECKS = 2
+_MINUTES_WITHOUT_WORKERS = 5
+_TASKS_PER_THREAD = 3
+_LOADING = threading.Lock()
+
+_Order = tuple[int, Task, str | None]
+"""A position in the batch, its task, and the checksum of its file as the sender reads it."""
+
+
+@contextmanager
+def connected(address: str) -> Iterator["Cluster"]:
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise RetinakitError(f"No Dask scheduler answers at {address}: {error}") from None
+    try:
+        yield Cluster(client, address)
+    finally:
+        client.close()
+
+
+class Cluster:
+    def __init__(self, client: Client, address: str) -> None:
+        self._client, self._address = client, address
+
+    def outcomes(
+        self, job: Job, work: Work, tasks: Iterable[tuple[int, Task]]
+    ) -> Generator[tuple[int, Outcome], None, None]:
+        """In any order. `work` is the job as loaded here, which each worker's must match."""
+        orders = map_in_order(lambda pair: (*pair, _content_of(pair[1].path)), tasks)
+        fingerprint, lost = work.fingerprint, []
+        with closing(orders):
+            for order, outcome in self._finished(job, fingerprint, orders):
+                position, task, _ = order
+                if outcome is None:
+                    lost.append(order)
+                else:
+                    # Tried again here: the fault may be the worker's, such as a missing decoder.
+                    yield position, work.attempt(task) if outcome.error else outcome
+        # Dask gives up on every task that dying workers held, so only a run alone shows the cause.
+        for order in lost:
+            [(_, outcome)] = self._finished(job, fingerprint, iter([order]))
+            yield order[0], outcome or Outcome(error=CRASHED)
+
+    def _finished(
+        self, job: Job, fingerprint: str, orders: Iterator[_Order]
+    ) -> Iterator[tuple[_Order, Outcome | None]]:
+        """None where workers died. Few are sent at a time, so the scheduler's memory stays flat."""
+        sent: dict[Future, _Order] = {}
+        limit, next_check = 0, 0.0
+        while True:
+            with self._failures_explained():
+                if time.monotonic() >= next_check:
+                    limit = _TASKS_PER_THREAD * self._threads()
+                    next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+                for order in islice(orders, max(0, limit - len(sent))):
+                    arguments = job, fingerprint, *order[1:]
+                    sent[self._client.submit(_on_worker, *arguments, pure=False)] = order
+                if not sent:
+                    return
+                with suppress(TimeoutError):
+                    wait(list(sent), _SECONDS_BETWEEN_CHECKS, "FIRST_COMPLETED")
+            for future in [future for future in sent if future.done()]:
+                with self._failures_explained():
+                    try:
+                        outcome = future.result(_SECONDS_BETWEEN_CHECKS)
+                    except TimeoutError:  # lost with its worker, and being computed again
+                        continue
+                    except KilledWorker:
+                        outcome = None
+                yield sent.pop(future), outcome
+
+    def _threads(self) -> int:
+        """Of all workers together, once there are any: a queue may start or replace them late."""
+        if not (threads := self._client.nthreads()):
+            say(f"Waiting up to {_MINUTES_WITHOUT_WORKERS} minutes for a worker.")
+            self._client.wait_for_workers(1, timeout=60 * _MINUTES_WITHOUT_WORKERS)
+        return sum(threads.values()) or 1
+
+    @contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except RetinakitError:
+            raise
+        except (CancelledError, OSError) as error:
+            raise RetinakitError(f"Lost the cluster at {self._address}: {error}") from error
+        except Exception as error:
+            raise RetinakitError(
+                f"The cluster at {self._address} failed: {error!r}. Its scheduler and workers "
+                "need the same versions of Python, Dask and retinakit as this machine."
+            ) from error
+
+
+def _on_worker(job: Job, fingerprint: str, task: Task, content: str | None) -> Outcome:
+    try:
+        with _LOADING:
+            work = _loaded(job, fingerprint)
+        if content is None:
+            return Outcome(error="only the sender can say why it cannot read the file")
+        if (found := _content_of(task.path)) != content:
+            fault = "cannot read" if found is None else "has another file at"
+            raise RetinakitError(f"it {fault} {task.path}.")
+        return work.attempt(task)
+    except RetinakitError as error:
+        raise RetinakitError(
+            f"A worker on {socket.gethostname()} cannot be used: {error} "
+            "Workers need this machine's images and model, at the same paths."
+        ) from None
+
+
+@lru_cache(maxsize=2)
+def _loaded(job: Job, fingerprint: str) -> Work:
+    work = job.load(concurrent=True)
+    if work.fingerprint != fingerprint:
+        raise RetinakitError(f"it has another model ({work.fingerprint}, not {fingerprint}).")
+    return work
+
+
+def _content_of(path: Path) -> str | None:
+    try:
+        status = path.stat()
+        return _checksum(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except (OSError, ValueError):
+        return None
+
+
+# A volume's slices come one after another.
+@lru_cache(maxsize=64)
+def _checksum(path: Path, *_version: int) -> str:
+    return checksum(path)

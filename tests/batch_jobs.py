@@ -1,0 +1,88 @@
+"""A job with no model, for testing the batch runner, and photographs for testing its commands."""
+
+import os
+import signal
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageEnhance
+
+from retinakit.datasets.inputs import collect_inputs
+from retinakit.imaging.decode import unreadable_on_failure
+from retinakit.workflows.batch import Destination, run_batch
+from retinakit.workflows.batch_job import Outcome, Work
+from retinakit.workflows.predict_inputs import Scan
+
+
+@dataclass(frozen=True)
+class Echo:
+    """Answers with the text of its "model" file and of each input, and logs what it does."""
+
+    home: Path
+
+    def load(self, *, concurrent):
+        model = Path(os.environ.get("ECHO_MODEL") or self.home / "model").read_text()
+        self.log(f"load:{os.getpid()}")
+
+        def run(task):
+            self.log(task.path.name)
+            with unreadable_on_failure():
+                text = task.path.read_text()
+                if (self.home / f"busy-{text}").exists():
+                    raise OSError("busy")
+            if text == "poison":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if text == "odd":
+                raise ValueError(text)
+            if (self.home / f"stop-{text}").exists():
+                raise KeyboardInterrupt
+            if (self.home / f"unplug-{text}").exists():
+                task.path.parent.rename(self.home / "unplugged")
+            return Outcome(f"{model} {text}{task.identity.patient}".encode())
+
+        return Work(run, model)
+
+    def log(self, line):
+        with (self.home / "log").open("a") as stream:
+            stream.write(f"{line}\n")
+
+    def logged(self):
+        """Since the last call."""
+        lines = (self.home / "log").read_text().split()
+        (self.home / "log").write_text("")
+        return lines
+
+    def run(self, *, source="in", pattern=None, overwrite=False, scheduler=None, last=None):
+        """The lines of the table. `last` is called once the outputs are ready."""
+        scans = [Scan(item) for item in collect_inputs(self.home / source, pattern)]
+        destination = Destination(self.home / "out", ["table", "summary"], overwrite)
+        with run_batch(self, scans, destination, "Echoing", scheduler=scheduler) as batch:
+            lines = [outcome.error or outcome.content.decode() for _, outcome in batch]
+            (batch.folder / "table").write_text("\n".join(lines))
+            (batch.folder / "summary").write_text(str(len(lines)))
+            if last:
+                last()
+        return (self.home / "out" / "table").read_text().splitlines()
+
+
+def echo_in(home, texts="abcde"):
+    (home / "in").mkdir()
+    for number, text in enumerate(texts):
+        (home / "in" / f"{number}.jpg").write_text(text)
+    (home / "model").write_text("m")
+    return Echo(home)
+
+
+def write_photographs(folder, example):
+    """Six that all differ, of three patients, and a broken file."""
+    folder.mkdir()
+    small = Image.open(example).reduce(3)
+    for number in range(6):
+        varied = ImageEnhance.Brightness(small).enhance(1 - 0.15 * number)
+        varied.save(folder / f"{number // 2}_{'LR'[number % 2]}.jpg")
+    (folder / "0_broken.jpg").write_text("no")
+    return folder
+
+
+def files_in(folder):
+    return {path.name: path.is_file() and path.read_bytes() for path in folder.iterdir()}
