@@ -97,6 +97,18 @@ def test_a_slip_among_numbers_is_a_fault_and_not_a_class(table, numbers):
         read_dataset(table(label=[*map(str, numbers), "6o"]))
 
 
+def test_many_slips_among_measurements_are_still_not_classes(table):
+    with pytest.raises(RetinakitError, match=r"(?s)2 faults.*row 6: label '#DIV/0!' is not a num"):
+        read_dataset(table(label=["61.5", "48.2", "70", "55.7", "#DIV/0!", "not done"]))
+
+
+def test_links_to_one_file_or_its_folder_share_a_group(table, tmp_path):
+    (tmp_path / "link.jpg").symlink_to("0.jpg")
+    (tmp_path / "here").symlink_to(".")
+    path = table(image=["0.jpg", "1.jpg", "link.jpg", "here/1.jpg", "4"], label=list("ababa"))
+    assert read_dataset(path).groups.tolist() == [0, 1, 0, 1, 2]
+
+
 def test_patients_and_groups_link_rows_even_through_an_unlabelled_one(table):
     dataset = read_dataset(
         table(

@@ -44,6 +44,25 @@ def test_a_label_outside_the_mapping_is_refused():
         evidence("odir", keywords="uveitis")
 
 
+def clinic(tmp_path, *rows):
+    header = "source,column,value,present,absent,unknown,referable\nClinic,*,,,All,,\n"
+    (tmp_path / "m.csv").write_text(header + "".join(f"clinic,grade,{row}\n" for row in rows))
+    return LabelMapping(tmp_path / "m.csv", "clinic")
+
+
+def test_a_clinics_labels_match_in_any_letter_case_and_may_hold_a_comma(tmp_path):
+    mapping = clinic(tmp_path, "Normal,0.0,,,No", '"Glaucoma, suspect",10.0,,,YES')
+    found = [mapping.evidence({"grade": text}) for text in ("normal.", "glaucoma, suspect")]
+    assert [each.referable for each in found] == [False, True]
+
+
+def test_a_forgotten_grade_or_one_mapped_twice_is_a_fault(tmp_path):
+    with pytest.raises(RetinakitError, match="grade '1' is not in the label mapping"):
+        clinic(tmp_path, "0,0.0,,,no", "2,1.0,,,yes").evidence({"grade": "1"})
+    with pytest.raises(RetinakitError, match="row 4: grade '2' is mapped twice"):
+        clinic(tmp_path, "2,1.0,,,yes", "2,0.0,,,no")
+
+
 def test_every_public_training_row_is_mapped(shared_data):
     sources = dict.fromkeys(RECIPE.sources)
     assert len(read_examples(shared_data, sources, RECIPE.mapping, "train")) == 6383

@@ -32,6 +32,14 @@ def test_no_group_is_divided_and_no_part_is_empty(rows, seed):
         assert not find_leaks(data, parts)
 
 
+@given(st.lists(st.integers(5, 60), min_size=1, max_size=5), st.integers(2, 5), st.integers(0, 9))
+def test_folds_differ_by_at_most_two_cases_of_any_class(sizes, folds, seed):
+    data = dataset(np.repeat(np.arange(len(sizes)), sizes))
+    counts = pd.crosstab(data.truth, k_fold(data, folds, seed=seed))
+    assert counts.shape[1] == folds
+    assert np.ptp(counts.to_numpy(), axis=1).max() <= 2
+
+
 def test_each_class_is_shared_in_proportion_and_the_rarest_is_trained_on():
     data = dataset([0] * 200 + [1] * 20 + [2])
     counts = pd.crosstab(data.truth, holdout(data))[["train", "val", "test"]]

@@ -1,7 +1,11 @@
+import csv
 import datetime
+import io
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from retinakit.datasets.spreadsheet import write_table
 from retinakit.datasets.tables import image_path, read_table
@@ -22,6 +26,8 @@ SAVED = {
     "separator line": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
     "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
     "capitals and spaces": CLEAN.replace("image,label", " Image ,LABEL").encode(),
+    "unseen characters": CLEAN.replace("007", "\u200b007\0").replace("e p", "e\xa0p").encode(),
+    "patient's id": CLEAN.replace("patient", "Patient ID").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
 }
 
@@ -46,6 +52,38 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(saved, form):
 def test_chinese_and_cyrillic_windows_files(saved, label, encoding):
     text = "image,label\n" + "".join(f"{n}.jpg,{label}\n" for n in range(5))
     assert set(read_table(saved(text.encode(encoding)))["label"]) == {label}
+
+
+@pytest.mark.parametrize("label", ["Vië Fönü-Soçnâgô", "囤酪赴精囤酪", "Rilo 👨\u200d🔬 ✅"])
+def test_utf_8_is_never_taken_for_another_encoding(saved, label):
+    text = "image,label\n" + "".join(f"images/a{n}.jpg,{label}\n" for n in range(4))
+    assert set(read_table(saved(text.encode()))["label"]) == {label}
+
+
+def test_a_column_is_found_however_its_words_are_joined_and_an_exact_name_comes_first(saved):
+    path = saved(b"image,Follow-up End,Only Eye,only_eye,patient_id,Patient\n")
+    table = read_table(path, optional=("follow_up_end", "only_eye"))
+    assert list(table)[1:] == ["follow_up_end", "Only Eye", "only_eye", "patient_id", "patient"]
+
+
+@given(
+    rows=st.lists(st.lists(st.text('a7é眼 ,;|\t"\n'), min_size=3, max_size=3), max_size=9),
+    delimiter=st.sampled_from(",;\t|"),
+    line_end=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    title=st.lists(st.sampled_from([[], ["Clinic, 2024; spring"], ["Image"]]), max_size=3),
+)
+def test_any_cells_come_back_by_row(tmp_path_factory, rows, delimiter, line_end, encoding, title):
+    text, path = io.StringIO(), tmp_path_factory.getbasetemp() / "any.csv"
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=line_end)
+    writer.writerows([*title, ["image", "label", "note"], *rows])
+    path.write_bytes(text.getvalue().encode(encoding))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("retinakit.datasets.tables._BLOCK_ROWS", 3)
+        table = read_table(path)
+    stripped = enumerate(([cell.strip() for cell in row] for row in rows), len(title) + 2)
+    read = dict(zip(table.index, table.to_numpy().tolist(), strict=True))
+    assert read == {number: row for number, row in stripped if any(row)}
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(saved):

@@ -3,6 +3,7 @@
 import datetime
 import re
 import unicodedata
+from collections.abc import Callable
 
 import pandas as pd
 from dateutil import parser
@@ -17,9 +18,21 @@ _ANSWERS = {
     **dict.fromkeys(("no", "n", "false", "negative", "absent", "falsch", "faux", "falso"), 0.0),
 }
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
+_CLOCK = r"[T\s]\d{1,2}:\d{2}(:\d{2}([.,]\d+)?)?(\s?[AaPp][Mm])?(Z|\s?[+-]\d{2}:?\d{2})?"
 _YEAR_FIRST = re.compile(r"\d{4}")
 # Parsed against two defaults, a date that lacks its day, month or year comes out differently.
 _DEFAULT_DAYS = (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2))
+
+
+def each_distinct(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
+    """`cells.map(read)`, but reading each text once however many rows repeat it."""
+    codes, texts = pd.factorize(cells)
+    values = pd.Series(list(map(read, texts.tolist())), dtype=object)
+    return values.take(codes).set_axis(cells.index).rename(cells.name)
+
+
+def is_unknown(cells: pd.Series) -> pd.Series:
+    return cells.str.lower().isin(UNKNOWN)
 
 
 def folded(text: str) -> str:
@@ -41,8 +54,8 @@ def answer(text: str) -> float | None:
 
 def read_numbers(cells: pd.Series, faults: Faults, advice: str = "") -> pd.Series:
     """NaN where unknown."""
-    values = cells.map(number).astype(float)
-    for row, text in cells[values.isna() & ~cells.str.casefold().isin(UNKNOWN)].items():
+    values = each_distinct(cells, number).astype(float)
+    for row, text in cells[values.isna() & ~is_unknown(cells)].items():
         faults.add(row, f"{cells.name} {text!r} is not a number{advice}")
     # Beside "950", "1,250" may be a thousand times what it is beside "0,950".
     grouped = cells.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -54,24 +67,27 @@ def read_numbers(cells: pd.Series, faults: Faults, advice: str = "") -> pd.Serie
 
 def read_dates(cells: pd.Series, faults: Faults) -> pd.Series:
     """NaT where empty. Day and month are told apart by the whole column, and never guessed."""
-    texts = [text for text in cells.unique() if text.casefold() not in UNKNOWN]
+    # Without the time of day, even a million rows hold few texts to parse.
+    days = cells.str.replace(_CLOCK, " ", regex=True).str.strip()
+    texts = days[~is_unknown(days)].unique().tolist()
     readings = [{text: _date(text, day_first) for text in texts} for day_first in (True, False)]
-    for row, text in cells.items():
-        if text in readings[0] and not any(reading[text] for reading in readings):
-            faults.add(row, f"{cells.name} {text!r} is not a full date; write it as 2024-01-31")
+    unread = [text for text in texts if not any(reading[text] for reading in readings)]
+    for row, text in cells[days.isin(unread)].items():
+        faults.add(row, f"{cells.name} {text!r} is not a full date; write it as 2024-01-31")
     possible = [
         reading
         for reading, other in zip(readings, reversed(readings), strict=True)
         if all(reading[text] or not other[text] for text in texts)
     ]
     if not possible or possible[0] != possible[-1]:
-        doubtful = cells.map(lambda text: readings[0].get(text) != readings[1].get(text))
+        doubtful = days.isin([text for text in texts if readings[0][text] != readings[1][text]])
         row = cells.index[doubtful][0]
         raise RetinakitError(
             f"{faults.source}, row {row}: {cells.name} {cells[row]!r} is in a column that does not "
             "show whether the day or the month comes first. Write its dates as 2024-01-31."
         )
-    return pd.Series([possible[0].get(text) for text in cells], cells.index, "datetime64[s]")
+    dates = pd.Series(list(possible[0].values()), texts, "datetime64[s]")
+    return dates.reindex(days).set_axis(cells.index)
 
 
 def _date(text: str, day_first: bool) -> datetime.date | None:

@@ -88,32 +88,33 @@ class Cohort:
         people = self._in_drawn_order(f"match {seed}")
         cases, controls = (people[people["label"] == label] for label in (1, 0))
         pool = sorted(zip(controls["age"], range(len(controls)), strict=True))
-        matched = set()
+        control_ids, matched = controls["patient"].tolist(), set()
         for _ in range(controls_per_case):
-            for patient, age in zip(cases["patient"], cases["age"], strict=True):
+            for patient, age in zip(cases["patient"].tolist(), cases["age"], strict=True):
                 place = bisect.bisect_left(pool, (age, 0))
                 beside = [each for each in (place - 1, place) if 0 <= each < len(pool)]
                 gap, place = min(((abs(pool[i][0] - age), i) for i in beside), default=(np.inf, 0))
                 if gap <= max_gap:
-                    matched |= {patient, controls["patient"].iloc[pool.pop(place)[1]]}
-        unmatched = ~self.scans["patient"].isin(matched)
+                    matched |= {patient, control_ids[pool.pop(place)[1]]}
+        unmatched = ~self.scans["patient"].astype(object).isin(matched)
         self._exclude("Case with no control of its age", unmatched & (self.scans["label"] == 1))
         self._exclude("Control not needed for matching", unmatched)
 
     def split(self, seed: int, given: Mapping[str, str]) -> None:
         """55:15:30 by patient, among cases and among controls. `given` splits are kept."""
         people = self._in_drawn_order(f"split {seed}")
-        fresh = people[~people["patient"].isin(list(given))]
+        fresh = people[~people["patient"].astype(object).isin(list(given))]
         by_label = fresh.groupby("label")
         position = (by_label.cumcount() + 0.5) / by_label["label"].transform("size")
         drawn = np.array(SPLITS)[np.searchsorted(np.cumsum(_SHARES), position)]
-        splits = {**given, **dict(zip(fresh["patient"], drawn.tolist(), strict=True))}
+        splits = {**given, **dict(zip(fresh["patient"].tolist(), drawn.tolist(), strict=True))}
         self.scans = self.scans.assign(split=self.scans["patient"].map(splits))
 
     def _in_drawn_order(self, salt: str) -> pd.DataFrame:
         """One row a patient, shuffled by their id, so that the order of rows changes nothing."""
         people = self.scans.drop_duplicates("patient")
-        draws = [hashlib.sha256(f"{salt} {id_}".encode()).hexdigest() for id_ in people["patient"]]
+        ids = people["patient"].tolist()
+        draws = [hashlib.sha256(f"{salt} {id_}".encode()).hexdigest() for id_ in ids]
         return people.iloc[np.argsort(draws)]
 
     def _first_date(self, kind: str, eyes: pd.Series | None = None) -> pd.Series:

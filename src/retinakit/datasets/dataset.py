@@ -38,7 +38,7 @@ class Dataset(Listing):
         return replace(
             self,
             table=self.table.iloc[chosen],
-            paths=tuple(self.paths[row] for row in chosen),
+            paths=tuple(self.paths[row] for row in chosen.tolist()),
             groups=self.groups[chosen],
             truth=self.truth[chosen],
         )
@@ -73,19 +73,17 @@ def read_dataset(
     for first, second in pairwise(target.classes):
         if number(first) is not None and number(first) == number(second):
             notes.append(f"{first!r} and {second!r} are kept as two classes.")
-    if target.task is Task.MULTILABEL:
-        truth = truth.astype(np.float32)
-    elif target.task is not Task.REGRESSION:
+    if target.task not in (Task.MULTILABEL, Task.REGRESSION):
         truth = np.nan_to_num(truth).astype(np.int64)
     return Dataset(**vars(listing), target=target, truth=truth, notes=tuple(notes)).take(labelled)
 
 
 def _check_keys(listing: Listing, faults: Faults) -> None:
     table = listing.table
-    first_rows: dict[tuple[Path, str], int] = {}
-    slices = table["slice"] if "slice" in table else [""] * len(table)
+    first_rows: dict[tuple[str, str], int] = {}
+    slices = table["slice"].tolist() if "slice" in table else [""] * len(table)
     for row, cell, file, part in zip(
-        table.index, table["image"], listing.paths, slices, strict=True
+        table.index, table["image"].tolist(), map(str, listing.paths), slices, strict=True
     ):
         if cell and (first := first_rows.setdefault((file, part), row)) != row:
             faults.add(row, f"the image {cell!r} is already in row {first}")

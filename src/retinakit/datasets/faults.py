@@ -23,11 +23,12 @@ class Faults:
         self._found += [(row, fault) for row in rows.index[rows]]
 
     def raise_any(self) -> None:
-        lines = [f"row {row}: {fault}." for row, fault in sorted(self._found)]
+        self._found.sort()
+        lines = [f"row {row}: {fault}." for row, fault in self._found[:_SHOWN]]
         if len(lines) == 1:
             raise RetinakitError(f"{self.source}, {lines[0]}")
-        if rest := [row for row, _ in sorted(self._found)[_SHOWN:]]:
-            lines[_SHOWN:] = [f"... and {len(rest)} more, in {rows_named(rest)}."]
+        if rest := [row for row, _ in self._found[_SHOWN:]]:
+            lines.append(f"... and {len(rest)} more, in {rows_named(rest)}.")
         if lines:
             heading = f"{self.source} has {len(self._found)} faults:"
             raise RetinakitError("\n  ".join([heading, *lines]))

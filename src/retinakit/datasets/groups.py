@@ -16,10 +16,11 @@ def linked_groups(count: int, keys: Iterable[ArrayLike]) -> NDArray[np.int64]:
     """
     rows, firsts = [np.arange(count)], [np.arange(count)]
     for key in keys:
-        values = pd.Series(np.asarray(key, dtype=object))
-        known = values[values != ""]
-        rows.append(known.index.to_numpy())
-        firsts.append(known.index.to_series().groupby(known).transform("first").to_numpy())
+        values = np.asarray(key, dtype=object)
+        known = np.flatnonzero(values != "")
+        codes, _ = pd.factorize(values[known], use_na_sentinel=False)
+        rows.append(known)
+        firsts.append(known[np.unique(codes, return_index=True)[1][codes]])
     starts, ends = np.concatenate(rows), np.concatenate(firsts)
     links = coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
     return np.asarray(connected_components(links, directed=False)[1], dtype=np.int64)

@@ -2,8 +2,11 @@
 
 import os
 import re
+import stat
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +16,9 @@ from numpy.typing import NDArray
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.inputs import images_in
+from retinakit.datasets.locate import locate
 from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
-from retinakit.datasets.tables import STANDARD_COLUMNS, image_path, read_table
+from retinakit.datasets.tables import STANDARD_COLUMNS, read_table
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import dicom_patient
 
@@ -59,13 +63,13 @@ def read_listing(
         table = _folder_table(path)
         if len(table) and (missing := [name for name in columns if name not in table]):
             raise RetinakitError(f"{path} has no {missing[0]!r}: give a table, or class folders.")
-        paths = tuple(path / cell for cell in table["image"])
+        paths, files, _ = _files(table["image"].tolist(), path)
     else:
         table = read_table(path, required=("image", *columns), optional=("slice",))
-        paths = tuple(image_path(path, cell) for cell in table["image"])
+        paths, files, present = _files(table["image"].tolist(), path.parent)
         faults.add_all(table["image"] == "", "the image cell is empty")
-        for (row, cell), file in zip(table["image"].items(), paths, strict=True):
-            if cell and files_required and not os.path.isfile(file):
+        for row, cell in table["image"][~present & files_required].items():
+            if cell:
                 faults.add(row, f"the image {cell!r} does not exist")
     if table.empty:
         raise RetinakitError(f"{path} holds no images.")
@@ -73,11 +77,28 @@ def read_listing(
         table = table.assign(split=standard_splits(table["split"], faults))
     else:
         table = table.drop(columns="split", errors="ignore")
-    ids = [list(table[name].str.casefold()) for name in GROUPING_COLUMNS if name in table]
+    ids = [table[name].str.casefold().tolist() for name in GROUPING_COLUMNS if name in table]
     if "patient" not in table:
         ids.append(_tagged_patients(paths))
-    files = [os.path.realpath(file) for file in paths]
     return Listing(path, table, paths, linked_groups(len(table), [*ids, files])), faults
+
+
+def _files(cells: list[str], base: Path) -> tuple[tuple[Path, ...], list[str], NDArray[np.bool_]]:
+    """Each cell's path, the same with its links followed, and whether a file is there."""
+    real_folder = cache(os.path.realpath)
+
+    def found(cell: str) -> tuple[Path, str, bool]:
+        path = base / cell
+        with suppress(OSError, ValueError):
+            # Nearly every row names a plain file, which takes one question to the disk.
+            if stat.S_ISREG(os.lstat(text := str(path)).st_mode):
+                folder, _, name = text.rpartition(os.sep)
+                return path, f"{real_folder(folder)}{os.sep}{name}", True
+        present = os.path.isfile(path := locate(base, cell))
+        return path, os.path.realpath(path) if present else str(path), present
+
+    paths, real, present = zip(*map(found, cells), strict=True) if cells else ((), (), ())
+    return paths, list(real), np.array(present, bool)
 
 
 def _own_table(folder: Path) -> Path | None:

@@ -40,7 +40,8 @@ def _loosely(place: Path, parts: tuple[str, ...]) -> Path | None:
     return place if os.path.isfile(place) else None
 
 
-@lru_cache(maxsize=64)
+# Shuffled rows visit every class folder in turn, and must not list each one again.
+@lru_cache(maxsize=4096)
 def _entries(folder: Path, _modified: int) -> dict[str, list[str]]:
     """A folder's names, under every spelling that may stand for them."""
     names = defaultdict(list)

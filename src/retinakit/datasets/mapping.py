@@ -1,7 +1,7 @@
 """Translate a source's own labels into what they do and do not say about the 39 conditions."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from retinakit.clinical.conditions import (
     CONDITIONS,
     HEALTHY_CLASS,
 )
+from retinakit.datasets.cells import folded
+from retinakit.datasets.faults import Faults
 from retinakit.datasets.tables import read_table
 from retinakit.errors import RetinakitError
 
@@ -60,38 +62,47 @@ class LabelMapping:
     """One source's rows of a mapping table; docs/model.md describes the columns."""
 
     def __init__(self, path: Path, source: str) -> None:
-        self._rules: dict[tuple[str, str], _Rule] = {}
-        for number, row in read_table(path, required=_COLUMNS).iterrows():
-            if row["source"] != source:
-                continue
-            where = f"{path}, row {number}"
-            if row["referable"] not in ("yes", "no", "unknown", ""):
-                raise RetinakitError(f"{where}: referable must be yes, no, unknown or empty.")
-            present, absent, unknown = (_conditions(row[name], where) for name in _COLUMNS[3:6])
-            rule = _Rule(present, absent, unknown, row["referable"])
-            self._rules[row["column"], row["value"]] = rule
-        if (_EVERY_ROW, "") not in self._rules:
+        table, faults = read_table(path, required=_COLUMNS), Faults(path)
+        self._rules: dict[str, dict[str, _Rule]] = {}  # by column, then by folded value
+        for number, row in table[table["source"].map(folded) == folded(source)].iterrows():
+            rules, value = self._rules.setdefault(row["column"], {}), folded(row["value"])
+            if value in rules:
+                faults.add(number, f"{row['column']} {row['value']!r} is mapped twice")
+            if (referable := folded(row["referable"])) not in ("yes", "no", "unknown", ""):
+                faults.add(number, "referable must be yes, no, unknown or empty")
+            present, absent, unknown = (_conditions(row[x], number, faults) for x in _COLUMNS[3:6])
+            rules[value] = _Rule(present, absent, unknown, referable)
+        faults.raise_any()
+        if "" not in self._rules.get(_EVERY_ROW, {}):
             raise RetinakitError(f"{path} has no {_EVERY_ROW} row for the source {source!r}.")
-        self.columns = sorted({column for column, _ in self._rules} - {_EVERY_ROW})
+        self.columns = sorted(set(self._rules) - {_EVERY_ROW})
+        self._known: dict[tuple[str, ...], Evidence] = {}
 
     def evidence(self, labels: Mapping[str, str]) -> Evidence:
-        rules = [self._rules[_EVERY_ROW, ""]]
-        for column in self.columns:
-            for value in map(str.strip, re.split("[,，]", labels[column])):  # noqa: RUF001
-                if rule := self._rules.get((column, value)):
-                    rules.append(rule)
-                elif value not in ("", "0", "1"):
-                    raise RetinakitError(f"{column} {value!r} is not in the label mapping")
-        return _combined(rules)
+        cells = tuple(labels[column] for column in self.columns)
+        if cells not in self._known:
+            rules = [rule for name in self.columns for rule in self._rules_of(name, labels[name])]
+            self._known[cells] = _combined([self._rules[_EVERY_ROW][""], *rules])
+        return self._known[cells]
+
+    def _rules_of(self, column: str, cell: str) -> Iterator[_Rule]:
+        rules = self._rules[column]
+        # Among grades, a 1 that the mapping forgot is disease, and must not pass in silence.
+        silent = ("", "0", "1") if set(rules) <= {"0", "1"} else ("", "0")
+        for value in [cell] if folded(cell) in rules else re.split("[,，]", cell):  # noqa: RUF001
+            if rule := rules.get(folded(value)):
+                yield rule
+            elif folded(value) not in silent:
+                raise RetinakitError(f"{column} {value.strip()!r} is not in the label mapping")
 
 
-def _conditions(text: str, where: str) -> NDArray[np.bool_]:
+def _conditions(text: str, row: Hashable, faults: Faults) -> NDArray[np.bool_]:
     """A class's number stands for all its conditions."""
     chosen = np.zeros(len(CONDITIONS), dtype=bool)
-    for name in text.replace("|", " ").split():
+    for name in folded(text).replace("|", " ").split():
         matches = [name in ("all", c.id, str(c.class_index)) for c in CONDITIONS]
         if not any(matches):
-            raise RetinakitError(f"{where}: {name!r} is not one of the 39 conditions.")
+            faults.add(row, f"{name!r} is not one of the 39 conditions")
         chosen |= matches
     return chosen
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from retinakit.clinical.identity import EYE_SPELLINGS
-from retinakit.datasets.cells import read_dates, read_numbers
+from retinakit.datasets.cells import each_distinct, folded, read_dates, read_numbers
 from retinakit.datasets.codes import Codes
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.tables import read_table
@@ -59,7 +59,7 @@ def read_events(
     """Each diagnosis's patient, date and eye, and whether it is the `outcome` or `excluding`."""
     table = read_table(path, required=("patient", "code", "date", *["eye"] * by_eye))
     faults = Faults(path)
-    distinct = table["code"].unique()
+    distinct = table["code"].unique().tolist()
     events = pd.DataFrame(
         {
             "patient": table["patient"].str.casefold(),
@@ -74,11 +74,10 @@ def read_events(
     # Passing over any of these would turn a case into a control.
     relevant = events["outcome"] | events["excluding"]
     faults.add_all(relevant & (events["patient"] == ""), "the patient cell is empty")
-    unseen = events["patient"][relevant & ~events["patient"].isin(scans["patient"])]
-    unrecorded = set(scans["patient"]) - set(events["patient"])
-    padded = {patient.lstrip("0"): patient for patient in unrecorded}
-    for row, patient in unseen.items():
-        if patient and (other := padded.get(patient.lstrip("0"))):
+    scanned = set(scans["patient"].tolist())
+    unrecorded = {_unpadded(id_): id_ for id_ in scanned - set(events["patient"].tolist())}
+    for row, patient in events["patient"][relevant].items():
+        if patient and patient not in scanned and (other := unrecorded.get(_unpadded(patient))):
             faults.add(row, f"patient {patient!r} is {other!r} among the scans; write both alike")
     faults.raise_any()
     faults.add_all(relevant & events["date"].isna(), "the date is missing")
@@ -86,8 +85,13 @@ def read_events(
     return events
 
 
+def _unpadded(patient: str) -> str:
+    """Equal for 007, and the 7 or 7.0 that a spreadsheet or a script makes of it."""
+    return patient.removesuffix(".0").lstrip("0")
+
+
 def _spelled(cells: pd.Series, spellings: Mapping[str, str], faults: Faults) -> pd.Series:
-    values = cells.str.casefold().map(spellings)
+    values = each_distinct(cells, lambda text: spellings.get(folded(text)))
     allowed = " or ".join(filter(None, dict.fromkeys(spellings.values())))
     for row, text in cells[values.isna()].items():
         faults.add(row, f"{cells.name} {text!r} is not {allowed}")

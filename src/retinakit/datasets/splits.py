@@ -1,12 +1,14 @@
 """Divide a dataset without dividing a patient or a group, and report given splits that do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, hstack
 
 from retinakit.datasets.cells import read_dates
 from retinakit.datasets.dataset import Dataset
@@ -75,7 +77,7 @@ def by_date(
 
 
 def stratified_parts(
-    strata: NDArray[Any], groups: ArrayLike, shares: Sequence[float], *, seed: int
+    strata: NDArray[Any] | csr_array, groups: ArrayLike, shares: Sequence[float], *, seed: int
 ) -> NDArray[np.int64]:
     """(N,) a place in `shares` for each row, whole groups at a time.
 
@@ -86,23 +88,41 @@ def stratified_parts(
         raise RetinakitError(
             f"{len(names)} separate patients or groups cannot be split {len(shares)} ways."
         )
-    counts = np.zeros((len(names), strata.shape[1] + 1))
-    np.add.at(counts, group_of_row, np.column_stack([strata, np.ones(len(strata))]))
-    portions = counts / np.maximum(counts.sum(axis=0), 1)  # (groups, strata)
+    count = len(group_of_row)
+    members = csr_array((np.ones(count), (group_of_row, np.arange(count))))
+    portions = members @ hstack([csr_array(strata), csr_array(np.ones((count, 1)))], format="csr")
+    portions.data /= portions.sum(axis=0)[portions.indices]  # (groups, strata and all rows)
+    portions.sort_indices()
     # Groups that hold most of a stratum go first, while there is still room to balance them.
     shuffled = np.random.default_rng(seed).permutation(len(names))
-    order = shuffled[np.argsort(-portions[shuffled].max(axis=1), kind="stable")]
-
-    filled = np.zeros((len(shares), counts.shape[1]))
-    parts = np.zeros(len(names), np.int64)
-    for placed, group in enumerate(order):
-        # Sainte-Laguë's rule for seats, summed over the group's strata.
-        cost = (filled + portions[group] / 2) @ portions[group] / shares
-        if (empty := filled[:, -1] == 0).sum() == len(order) - placed:
-            cost[~empty] = np.inf
-        parts[group] = cost.argmin()
-        filled[parts[group]] += portions[group]
+    largest = np.maximum.reduceat(portions.data, portions.indptr[:-1])
+    order = shuffled[np.argsort(-largest[shuffled], kind="stable")]
+    parts = np.empty(len(names), np.int64)
+    parts[order] = list(_dealt(portions[order], shares))
     return parts[group_of_row]
+
+
+def _dealt(portions: csr_array, shares: Sequence[float]) -> Iterator[int]:
+    """Each group's part, in turn. A group has few strata, so plain lists outrun NumPy here."""
+    groups, width = portions.shape
+    filled = [[0.0] * width for _ in shares]
+    empty = list(parts := range(len(shares)))
+    for placed, (start, end) in enumerate(pairwise(portions.indptr.tolist())):
+        strata, amounts = portions.indices[start:end].tolist(), portions.data[start:end].tolist()
+        held = list(zip(strata, amounts, strict=True))
+        lowest, chosen = np.inf, 0
+        for part in empty if len(empty) == groups - placed else parts:
+            # Sainte-Laguë's rule for seats, summed over the group's strata.
+            cost, levels = 0.0, filled[part]
+            for stratum, amount in held:
+                cost += (levels[stratum] + amount / 2) * amount
+            if cost / shares[part] < lowest:
+                lowest, chosen = cost / shares[part], part
+        for stratum, amount in held:
+            filled[chosen][stratum] += amount
+        if chosen in empty:
+            empty.remove(chosen)
+        yield chosen
 
 
 @dataclass(frozen=True)
@@ -126,9 +146,12 @@ def find_leaks(dataset: Listing, splits: ArrayLike | None = None) -> list[Leak]:
     rows = pd.DataFrame({"image": dataset.table["image"].to_numpy(), "group": dataset.groups})
     rows["split"] = sides if sides.ndim else ""
     divided = rows[rows.groupby("group")["split"].transform("nunique") > 1]
+    divided = divided.sort_values("group", kind="stable")
+    columns = [cells.tolist() for cells in (divided.index, divided["image"], divided["split"])]
+    starts = np.unique(divided["group"], return_index=True)[1].tolist()
     return [
-        Leak(tuple(members.index), tuple(members["image"]), tuple(members["split"]))
-        for _, members in divided.groupby("group")
+        Leak(*(tuple(cells[start:end]) for cells in columns))
+        for start, end in pairwise([*starts, len(divided)])
     ]
 
 
@@ -148,10 +171,11 @@ def _check_shares(val: float, test: float) -> None:
         raise RetinakitError(f"Shares of {val} for val and {test} for test leave no valid split.")
 
 
-def _strata(dataset: Dataset) -> NDArray[np.bool_]:
+def _strata(dataset: Dataset) -> csr_array:
     truth = dataset.truth
     if dataset.target.task is Task.MULTILABEL:
-        return np.column_stack([truth == 1, truth == 0])
+        return csr_array(np.column_stack([truth == 1, truth == 0]))
     if dataset.target.task is Task.REGRESSION:
         truth = np.searchsorted(np.sort(truth), truth) * _REGRESSION_BANDS // max(len(truth), 1)
-    return np.asarray(truth[:, None] == np.unique(truth))
+    rows, classes = np.arange(len(truth)), truth.astype(np.int64)
+    return csr_array((np.ones(len(rows)), (rows, classes)), (len(rows), classes.max(initial=0) + 1))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.conditions import CONDITIONS
-from retinakit.datasets.cells import UNKNOWN, answer, folded, number, read_numbers
+from retinakit.datasets.cells import answer, each_distinct, folded, is_unknown, number, read_numbers
 from retinakit.datasets.faults import Faults
 from retinakit.errors import RetinakitError
 
@@ -64,12 +64,13 @@ def read_target(
     if len(columns) == 1:
         task = task or _inferred_task(cells[cells != ""], faults.source.is_dir())
     classes: Sequence[str] = ()
+    truth: NDArray[Any]
     if task is Task.REGRESSION:
         truth = read_numbers(cells, faults, " (for classes, add --task multiclass)").to_numpy()
     elif task not in (None, Task.MULTILABEL):
         classes = _ordered_classes(cells, task, faults)
         truth = cells.map({name: place for place, name in enumerate(classes)}).to_numpy(float)
-    elif len(columns) == 1 and any(answer(text) is None for text in cells if text):
+    elif len(columns) == 1 and any(answer(text) is None for text in cells.unique() if text):
         classes, truth = _listed_findings(cells)
     else:
         classes = columns
@@ -79,35 +80,43 @@ def read_target(
 
 def _tidied(cells: pd.Series) -> pd.Series:
     """One spelling for labels that differ only in form; among numbers, NA is no label."""
-    unknown = cells.str.casefold().isin(UNKNOWN)
-    if all(number(text) is not None or answer(text) is not None for text in set(cells[~unknown])):
+    unknown = is_unknown(cells)
+    known = cells[~unknown].unique().tolist()
+    if all(number(text) is not None or answer(text) is not None for text in known):
         cells = cells.mask(unknown, "")
-    spelling = _commonest_spellings(list(cells))
-    return cells.map(lambda text: spelling[folded(text)])
+    spelling = _commonest_spellings(Counter(cells.tolist()))
+    return each_distinct(cells, lambda text: spelling[folded(text)]).astype(str)
 
 
-def _commonest_spellings(texts: Collection[str]) -> dict[str, str]:
-    return {folded(text): text for text, _ in reversed(Counter(texts).most_common())}
+def _commonest_spellings(texts: Counter[str]) -> dict[str, str]:
+    return {folded(text): text for text, _ in reversed(texts.most_common())}
 
 
 def _inferred_task(cells: pd.Series, from_folders: bool) -> Task:
     if not from_folders and cells.str.contains("[;|]").any():
         return Task.MULTILABEL
-    names = set(cells)
+    names = set(cells.unique().tolist())
     if len(names) <= 2:
         return Task.BINARY
-    numeric = cells[cells.map(number).notna()]
-    # A few words among numbers are slips, to be named by row, and not classes.
-    if len(numeric) < (1 if from_folders else 0.9) * len(cells):
-        graded = all(name.casefold() in _SEVERITY for name in names)
-        return Task.ORDINAL if graded else Task.MULTICLASS
-    names = {text.replace(",", ".") for text in numeric}
+    numeric = cells[each_distinct(cells, number).notna()]
+    share = len(numeric) / len(cells)
+    if share > 0.5:
+        task = _task_of_numbers(numeric, from_folders)
+        # Words among measurements, or a few among grades, are slips, to be named by row.
+        if task is Task.REGRESSION or share >= (1 if from_folders else 0.9):
+            return task
+    graded = all(name.casefold() in _SEVERITY for name in names)
+    return Task.ORDINAL if graded else Task.MULTICLASS
+
+
+def _task_of_numbers(numeric: pd.Series, from_folders: bool) -> Task:
+    names = {text.replace(",", ".") for text in numeric.unique().tolist()}
     values = sorted({float(number(text) or 0) for text in names})
     counted = values[0] in (0, 1) and all(value.is_integer() for value in values)
     repeated = 2 * len(names) <= len(numeric)
     if len(values) < len(names) and len(names) <= _MAX_GRADES and repeated:
         return Task.MULTICLASS  # 1.1 beside 1.10
-    if any(re.match(r"0\d", text) for text in names):
+    if numeric.str.match(r"0\d").any():
         return Task.MULTICLASS  # 007 is a code
     if counted and values[-1] < _MAX_GRADES:
         return Task.ORDINAL
@@ -119,7 +128,7 @@ def _inferred_task(cells: pd.Series, from_folders: bool) -> Task:
 
 
 def _ordered_classes(cells: pd.Series, task: Task, faults: Faults) -> list[str]:
-    names = sorted(set(cells) - {""}, key=_natural_order)
+    names = sorted(set(cells.unique()) - {""}, key=_natural_order)
     if len(names) < 2 or (task is Task.BINARY and len(names) > 2):
         faults.raise_any()
         raise RetinakitError(
@@ -152,24 +161,25 @@ def _natural_order(name: str) -> tuple[float, list[str | int]]:
     return np.inf if value is None else value, [*pieces, name]
 
 
-def _answers(cells: pd.Series, faults: Faults) -> NDArray[np.float64]:
-    values = cells.map({text: answer(text) for text in set(cells)}).astype(float)
-    for row, text in cells[values.isna() & ~cells.str.casefold().isin(UNKNOWN)].items():
+def _answers(cells: pd.Series, faults: Faults) -> NDArray[np.float32]:
+    values = each_distinct(cells, answer).astype(float)
+    for row, text in cells[values.isna() & ~is_unknown(cells)].items():
         faults.add(row, f"{cells.name} {text!r} is not 1, 0, or empty for unknown")
-    return np.asarray(values, np.float64)
+    return np.asarray(values, np.float32)
 
 
-def _listed_findings(cells: pd.Series) -> tuple[list[str], NDArray[np.float64]]:
+def _listed_findings(cells: pd.Series) -> tuple[list[str], NDArray[np.float32]]:
     """Cells such as "drusen; glaucoma". Commas separate only where nothing else does."""
     separator = "[;|]" if cells.str.contains("[;|]").any() else "[,\N{FULLWIDTH COMMA}]"
-    listed = [
-        [part.strip() for part in re.split(separator, text) if part.strip()] for text in cells
-    ]
-    spelling = _commonest_spellings([name for names in listed for name in names])
-    classes = sorted(spelling.values(), key=_natural_order)
+    codes, texts = pd.factorize(cells)
+    listed = [list(filter(None, map(str.strip, re.split(separator, text)))) for text in texts]
+    counts: Counter[str] = Counter()
+    for names, count in zip(listed, np.bincount(codes).tolist(), strict=True):
+        counts.update(dict.fromkeys(names, count))
+    classes = sorted(_commonest_spellings(counts).values(), key=_natural_order)
     places = {folded(name): place for place, name in enumerate(classes)}
-    truth = np.zeros((len(cells), len(classes)))
+    truth = np.zeros((len(texts), len(classes)), np.float32)
     for row, names in zip(truth, listed, strict=True):
         row[[places[folded(name)] for name in names]] = 1
         row += 0 if names else np.nan
-    return classes, truth
+    return classes, truth[codes]

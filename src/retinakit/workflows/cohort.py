@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -92,7 +93,7 @@ def cohort(
     if "modality" in table:
         tables |= {f"cohort_{kind}.csv": rows for kind, rows in table.groupby("modality")}
     for name, rows in tables.items():
-        write_table(out / name, list(rows.columns), (dict(row) for _, row in rows.iterrows()))
+        write_table(out / name, list(rows.columns), rows.astype(object).to_dict("records"))
     write_table(out / "exclusions.csv", [f.name for f in fields(Step)], map(asdict, chosen.steps))
     return CohortSummary(table, chosen.steps, notes)
 
@@ -115,11 +116,15 @@ def _given_splits(path: Path) -> dict[str, str]:
 def _dataset_table(
     typed: pd.DataFrame, chosen: pd.DataFrame, source: Path, out: Path
 ) -> pd.DataFrame:
-    def from_out(cell: str) -> str:
-        path = image_path(source, cell).absolute()
+    @cache
+    def folder_from_out(folder: Path) -> Path:
         with suppress(ValueError):  # on another drive
-            path = Path(os.path.relpath(path.parent.resolve() / path.name, out.resolve()))
-        return path.as_posix()
+            return Path(os.path.relpath(folder.resolve(), out.resolve()))
+        return folder.absolute()
+
+    def from_out(cell: str) -> str:
+        path = image_path(source, cell)
+        return (folder_from_out(path.parent) / path.name).as_posix()
 
     table = typed.loc[chosen.index].rename(columns={c: f"scan_{c}" for c in _WRITTEN_COLUMNS})
     table["image"] = table["image"].map(from_out)
