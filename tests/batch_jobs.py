@@ -1,4 +1,4 @@
-"""A job with no model, for testing the batch runner, and photographs for testing its commands."""
+"""A job with no model, for testing the batch runner, and quick inputs for its commands."""
 
 import os
 import signal
@@ -9,6 +9,7 @@ from PIL import Image, ImageEnhance
 
 from retinakit.datasets.inputs import collect_inputs
 from retinakit.imaging.decode import unreadable_on_failure
+from retinakit.models.card import Card, Graph, Preprocessing, checksum
 from retinakit.workflows.batch import Destination, run_batch
 from retinakit.workflows.batch_job import Outcome, Work
 from retinakit.workflows.predict_inputs import Scan
@@ -22,6 +23,8 @@ class Echo:
 
     def load(self, *, concurrent):
         model = Path(os.environ.get("ECHO_MODEL") or self.home / "model").read_text()
+        if model == "too-big":
+            os.kill(os.getpid(), signal.SIGKILL)
         self.log(f"load:{os.getpid()}")
 
         def run(task):
@@ -81,6 +84,33 @@ def write_photographs(folder, example):
         varied = ImageEnhance.Brightness(small).enhance(1 - 0.15 * number)
         varied.save(folder / f"{number // 2}_{'LR'[number % 2]}.jpg")
     (folder / "0_broken.jpg").write_text("no")
+    return folder
+
+
+def write_small_model(folder, classes=3):
+    """Its logits mix a picture's mean colours, so it loads and answers at once."""
+    from onnx import parser, save
+
+    weights = ", ".join(f"{n * 7 % 11 / 999:f}" for n in range(3 * classes))
+    graph = f"""<ir_version: 8, opset_import: ["" : 17]>
+        small (float[1, 16, 16, 3] pixels)
+            => (float[1, {classes}] logits, float[1, 3] features, float[1, 3, 16, 16] maps)
+            <float[3, {classes}] weights = {{{weights}}}> {{
+            maps = Transpose <perm = [0, 3, 1, 2]> (pixels)
+            features = ReduceMean <axes = [1, 2], keepdims = 0> (pixels)
+            logits = MatMul (features, weights)
+        }}"""
+    folder.mkdir()
+    save(parser.parse_model(graph), file := folder / "encoder.onnx")
+    encoder = Graph(
+        file=file.name,
+        sha256=checksum(file),
+        architecture="none",
+        precision="float32",
+        preprocessing=Preprocessing(size=16, method="whole"),
+    )
+    names = [f"c{n}" for n in range(classes)]
+    Card(name="small", task="multiclass", classes=names, graphs={"encoder": encoder}).write(folder)
     return folder
 
 

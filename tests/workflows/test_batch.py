@@ -9,7 +9,7 @@ import pytest
 import retinakit
 from retinakit import RetinakitError
 from retinakit.workflows.batch_job import CRASHED, Work
-from tests.batch_jobs import echo_in, files_in, write_photographs
+from tests.batch_jobs import echo_in, files_in, write_photographs, write_small_model
 from tests.conftest import ROOT
 
 WHOLE = ["m a", "m b", "m c", "m d", "m e"]
@@ -155,13 +155,14 @@ def test_a_file_that_crashes_the_process_gets_an_error_in_the_end(tmp_path):
     "command",
     [
         lambda photos, out: retinakit.screen(photos, out=out, pattern="{patient}_{eye}"),
-        lambda photos, out: retinakit.predict("bundled", photos, out=out),
-        lambda photos, out: retinakit.embed(photos, out=out),
+        lambda photos, out: retinakit.predict(photos.with_name("model"), photos, out=out),
+        lambda photos, out: retinakit.embed(photos, out=out, backbone=photos.with_name("model")),
     ],
     ids=["screen", "predict", "embed"],
 )
 def test_a_resumed_command_writes_the_same_bytes(command, tmp_path, example_photo, monkeypatch):
     photos = write_photographs(tmp_path / "in", example_photo)
+    write_small_model(tmp_path / "model")
     command(photos, tmp_path / "unbroken")
     attempt, seen = Work.attempt, []
 

@@ -10,7 +10,7 @@ from distributed import LocalCluster, WorkerPlugin
 import retinakit
 from retinakit import RetinakitError
 from retinakit.workflows.batch_job import CRASHED
-from tests.batch_jobs import echo_in, files_in, write_photographs
+from tests.batch_jobs import echo_in, files_in, write_photographs, write_small_model
 
 
 @pytest.fixture(scope="module")
@@ -48,13 +48,15 @@ def test_workers_load_the_model_once_and_share_the_work(address, tmp_path):
     assert len(lines) == len(set(lines)) == 11 + 3
 
 
-def test_a_worker_with_another_model_is_refused(client, address, tmp_path):
+@pytest.mark.parametrize(("model", "message"), [("n", "another model"), ("too-big", "memory")])
+def test_a_worker_without_the_model_is_refused(client, address, tmp_path, model, message):
     echo = echo_in(tmp_path)
-    (tmp_path / "other").write_text("n")
+    (tmp_path / "other").write_text(model)
     client.run(lambda: os.environ.update(ECHO_MODEL=str(tmp_path / "other")))
-    with pytest.raises(RetinakitError, match="has another model"):
+    with pytest.raises(RetinakitError, match=message):
         echo.run(scheduler=address)
-    client.run(lambda: os.environ.pop("ECHO_MODEL"))
+    client.wait_for_workers(2)
+    client.run(lambda: os.environ.pop("ECHO_MODEL", None))
     assert not os.listdir(tmp_path / "out")
 
 
@@ -89,14 +91,19 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_bytes(
 
         def transition(self, key, start, finish, **_):
             self.begun += finish == "executing"
-            if self.begun == 2 and not (tmp_path / "died").exists():
+            if self.begun == 3 and not (tmp_path / "died").exists():
                 (tmp_path / "died").touch(exist_ok=False)
                 os.kill(os.getpid(), signal.SIGKILL)
 
     monkeypatch.chdir(tmp_path)
     photos = write_photographs(Path("in"), example_photo)
+    write_small_model(Path("model"))
     client.register_plugin(DiesOnce())
-    for command in (["screen", "--pattern", "{patient}_{eye}"], ["predict", "bundled"], ["embed"]):
+    for command in (
+        ["screen", "--pattern", "{patient}_{eye}"],
+        ["predict", "model"],
+        ["embed", "--backbone", "model"],
+    ):
         here = cli(*command, photos, "--out", "here")
         assert cli(*command, photos, "--out", "there", "--scheduler", address)[0] == here[0] == 1
     assert (tmp_path / "died").exists() and len(files_in(Path("here"))) == 5

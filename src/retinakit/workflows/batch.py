@@ -98,7 +98,7 @@ class Batch:
         if done := len(wanted) - len(left):
             say(f"Resuming: {done:,} of {len(self._scans):,} are done.")
         if cluster:
-            outcomes = cluster.outcomes(job, self.work, ((x, self._task(x)) for x in left))
+            outcomes = cluster.outcomes(job, self.work, left, self._task)
         else:
             outcomes = self._outcomes_here(left)
         with closing(outcomes):

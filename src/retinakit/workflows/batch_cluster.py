@@ -3,10 +3,10 @@
 import socket
 import threading
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,12 +20,10 @@ from retinakit.workflows.batch_job import CRASHED, Job, Outcome, Task, Work
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_BETWEEN_CHECKS = 2
+_SECONDS_TO_FETCH = 30
 _MINUTES_WITHOUT_WORKERS = 5
 _TASKS_PER_THREAD = 3
 _LOADING = threading.Lock()
-
-_Order = tuple[int, Task, str | None]
-"""A position in the batch, its task, and the checksum of its file as the sender reads it."""
 
 
 @contextmanager
@@ -45,38 +43,47 @@ class Cluster:
         self._client, self._address = client, address
 
     def outcomes(
-        self, job: Job, work: Work, tasks: Iterable[tuple[int, Task]]
+        self, job: Job, work: Work, positions: Iterable[int], task_at: Callable[[int], Task]
     ) -> Generator[tuple[int, Outcome], None, None]:
         """In any order. `work` is the job as loaded here, which each worker's must match."""
-        orders = map_in_order(lambda pair: (*pair, _content_of(pair[1].path)), tasks)
-        fingerprint, lost = work.fingerprint, []
-        with closing(orders):
-            for order, outcome in self._finished(job, fingerprint, orders):
-                position, task, _ = order
+        on_worker = partial(_on_worker, job, work.fingerprint)
+
+        def call_for(position: int) -> tuple[int, Callable[[], Outcome]]:
+            task = task_at(position)
+            return position, partial(on_worker, task, _content_of(task.path))
+
+        # Or workers too small for the model would die on every file in turn.
+        if self._alone(on_worker) is None:
+            raise RetinakitError("Workers die as they load the model. Have they enough memory?")
+        lost = []
+        with closing(map_in_order(call_for, positions)) as calls:
+            for position, outcome in self._finished(calls):
                 if outcome is None:
-                    lost.append(order)
+                    lost.append(position)
                 else:
                     # Tried again here: the fault may be the worker's, such as a missing decoder.
-                    yield position, work.attempt(task) if outcome.error else outcome
+                    yield position, work.attempt(task_at(position)) if outcome.error else outcome
         # Dask gives up on every task that dying workers held, so only a run alone shows the cause.
-        for order in lost:
-            [(_, outcome)] = self._finished(job, fingerprint, iter([order]))
-            yield order[0], outcome or Outcome(error=CRASHED)
+        for position, call in map(call_for, lost):
+            yield position, self._alone(call) or Outcome(error=CRASHED)
+
+    def _alone(self, call: Callable[[], Outcome]) -> Outcome | None:
+        [(_, outcome)] = self._finished(iter([(0, call)]))
+        return outcome
 
     def _finished(
-        self, job: Job, fingerprint: str, orders: Iterator[_Order]
-    ) -> Iterator[tuple[_Order, Outcome | None]]:
+        self, calls: Iterator[tuple[int, Callable[[], Outcome]]]
+    ) -> Iterator[tuple[int, Outcome | None]]:
         """None where workers died. Few are sent at a time, so the scheduler's memory stays flat."""
-        sent: dict[Future, _Order] = {}
+        sent: dict[Future, int] = {}
         limit, next_check = 0, 0.0
         while True:
             with self._failures_explained():
                 if time.monotonic() >= next_check:
                     limit = _TASKS_PER_THREAD * self._threads()
                     next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
-                for order in islice(orders, max(0, limit - len(sent))):
-                    arguments = job, fingerprint, *order[1:]
-                    sent[self._client.submit(_on_worker, *arguments, pure=False)] = order
+                for position, call in islice(calls, max(0, limit - len(sent))):
+                    sent[self._client.submit(call, pure=False)] = position
                 if not sent:
                     return
                 with suppress(TimeoutError):
@@ -84,7 +91,7 @@ class Cluster:
             for future in [future for future in sent if future.done()]:
                 with self._failures_explained():
                     try:
-                        outcome = future.result(_SECONDS_BETWEEN_CHECKS)
+                        outcome = future.result(_SECONDS_TO_FETCH)
                     except TimeoutError:  # lost with its worker, and being computed again
                         continue
                     except KilledWorker:
@@ -113,12 +120,17 @@ class Cluster:
             ) from error
 
 
-def _on_worker(job: Job, fingerprint: str, task: Task, content: str | None) -> Outcome:
+def _on_worker(
+    job: Job, fingerprint: str, task: Task | None = None, content: str | None = None
+) -> Outcome:
+    """`content` is the checksum of the file as the sender reads it. With no task, only load."""
     try:
         with _LOADING:
             work = _loaded(job, fingerprint)
+        if task is None:
+            return Outcome()
         if content is None:
-            return Outcome(error="only the sender can say why it cannot read the file")
+            return Outcome(error="cannot be read on the machine that sent it")
         if (found := _content_of(task.path)) != content:
             fault = "cannot read" if found is None else "has another file at"
             raise RetinakitError(f"it {fault} {task.path}.")
