@@ -88,6 +88,28 @@ def test_a_name_that_fits_two_images_is_never_guessed(read):
         read("image,p_a,p_b\nl/1.jpg,1,0", "image,label\nr/1.jpg,a")
 
 
+def test_paths_are_matched_from_each_tables_folder_and_by_slice(read, tmp_path):
+    truth = f"image,slice,label\n{tmp_path}/v,1.0,b\n{tmp_path}/old/v,1,a\n{tmp_path}/v,0,a"
+    table = read("image,slice,p_a,p_b\nv,1,1,0\nx/../v,0,1,0\nw,1,1,0", truth)
+    assert table.truth.tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(RetinakitError, match="has a row for each slice"):
+        read("image,p_a,p_b\nv,1,0", truth)
+
+
+def test_a_picture_is_found_where_the_truth_has_it(read, tmp_path):
+    (tmp_path / "photos").mkdir()
+    (picture := tmp_path / "photos" / "x.jpg").touch()
+    table = read("image,p_a,p_b\nx,1,0\ny,1,0", "image,label\nphotos/x,a\nphotos/y,a")
+    assert table.files() == [picture, None]
+
+
+def test_a_split_is_chosen_by_its_whole_name_in_any_spelling(read):
+    rows = zip("uvwxy", ["Testing", "test", "test_abroad", "dev", "val"], strict=True)
+    text = "image,split,label,p_a\n" + "".join(f"{image},{split},1,1\n" for image, split in rows)
+    for split, images in {"test": "uv", "Test_abroad": "w", "validation": "xy"}.items():
+        assert list(read(text, split=split).rows["image"]) == list(images)
+
+
 def test_an_unknown_label_is_named_by_its_row_in_the_truth(read):
     with pytest.raises(RetinakitError, match=r"truth.csv, row 3: label 'z'"):
         read("image,p_a,p_b\nx,1,0", "image,label\nw,a\nx,z")

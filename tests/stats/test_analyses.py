@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import cohen_kappa_score, roc_auc_score
+from sklearn.metrics import cohen_kappa_score, precision_recall_curve, roc_auc_score, roc_curve
 from statsmodels.stats import inter_rater
 
 from retinakit.datasets.targets import Task
@@ -71,6 +71,15 @@ def test_curves_follow_their_definitions():
     overall = summarise(table, FEW).overall
     for (x, y), name in zip(roc_and_precision_recall(table, [0]), ("auroc", "aupr"), strict=True):
         assert np.trapezoid(y, x) == pytest.approx(overall[name].value, abs=0.005)
+
+
+def test_curves_with_ties_are_those_of_scikit_learn():
+    truth, scores = binary(np.random.default_rng(1), 200)
+    scores = scores.round(1)
+    (x, hits), (y, precisions) = roc_and_precision_recall(arrays(truth, scores), [0])
+    assert hits[1:] == pytest.approx(np.interp(x[1:], *roc_curve(truth, scores)[:2]))
+    precision, recall, _ = (a[-2::-1] for a in precision_recall_curve(truth, scores))
+    assert precisions == pytest.approx(precision[np.searchsorted(recall, y)])
 
 
 def test_agreement_is_that_of_scikit_learn_and_statsmodels():

@@ -99,7 +99,10 @@ def test_tables_are_compared_and_vote_by_their_validation_f1(tmp_path):
 
 def test_rows_that_trained_the_model_are_not_its_test(tmp_path):
     table = pd.DataFrame({"image": range(6), "label": range(6), "prediction": 2.5})
-    mixed = saved(table.assign(split=["train", "val", "test"] * 2), tmp_path / "mixed.csv")
+    mixed = saved(
+        table.assign(split=["train", "val", "test", "Training", "dev", "test"]),
+        tmp_path / "mixed.csv",
+    )
     assert retinakit.evaluate(mixed, out=tmp_path / "a").metrics["n"] == 2
     assert retinakit.evaluate(mixed, out=tmp_path / "all", split="all").metrics["n"] == 6
     fitted = saved(table.assign(split="val"), tmp_path / "validation.csv")

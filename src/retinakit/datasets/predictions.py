@@ -1,7 +1,7 @@
 """A model's predictions beside the truth, as arrays."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ EVEN_ODDS = 0.5
 REFERABLE = "referable"
 NOT_REFERABLE = "not referable"
 TRUTH_FILE = " file"
-"""The column of `rows` with the path that a truth table gives. No header starts with a space."""
+"""The column of `rows` with the image as the truth names it. No header starts with a space."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,18 @@ class Predictions:
     readers: Mapping[str, Floats] = field(default_factory=dict)
     """Each shaped like `truth`."""
     notes: tuple[str, ...] = ()
+    truth_source: Path | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def independent(self) -> bool:
-        return len(np.unique(self.clusters)) == len(self)
+        return self.units() == len(self)
+
+    def units(self, rows: Flags | None = None) -> int:
+        """How many clusters the rows under this mask, or all rows, come from."""
+        return int(np.count_nonzero(np.bincount(self.clusters, rows)))
 
     def take(self, rows: ArrayLike) -> Self:
         """The rows at these positions, or under this mask."""
@@ -113,12 +118,15 @@ class Predictions:
 
     def files(self, folder: Path | None = None) -> list[Path | None]:
         """Each row's image, where it can be found; `folder` is looked in first."""
-        listed = self.rows.get(TRUTH_FILE, [""] * len(self))
-        tables = [Path(base, "table") for base in (folder, self.source.parent, ".") if base]
-        found = []
-        for cell, in_truth in zip(self.rows["image"], listed, strict=True):
-            places = [Path(in_truth), *(image_path(table, cell) for table in tables)]
-            found.append(next(filter(os.path.isfile, places), None))
+        bases = (base.absolute() for base in (folder, self.source.parent, Path()) if base)
+        places = [(base / "table", "image") for base in dict.fromkeys(bases)]
+        if self.truth_source:
+            places.insert(0, (self.truth_source, TRUTH_FILE))
+        found: list[Path | None] = [None] * len(self)
+        for table, column in places:
+            for row, cell in enumerate(self.rows[column].tolist()):
+                if not found[row] and os.path.isfile(path := image_path(table, cell)):
+                    found[row] = path
         return found
 
 
@@ -135,4 +143,14 @@ def ids_of(rows: pd.DataFrame, key: str, *within: str) -> pd.Series:
     for name in within:
         if name in rows:
             ids = ids + "\n" + rows[name]
-    return ids.str.casefold().where(rows[key] != "", "")
+    return by_value(ids, str.casefold).where(rows[key] != "", "")
+
+
+def by_value(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
+    """As `cells.map(read)`, but each distinct text is read once."""
+    codes, texts = pd.factorize(cells)
+    return (
+        pd.Series(list(map(read, texts.tolist())), name=cells.name)
+        .take(codes)
+        .set_axis(cells.index)
+    )

@@ -24,9 +24,8 @@ def aligned(tables: Mapping[str, Views]) -> dict[str, Views]:
     for name, views in tables.items():
         other = main_view(views)
         positions = match_rows(first.rows, first.source, other.rows, other.source)
-        ours = list(row_keys(first.rows, "slice")[positions < 0])
-        unmatched = ~np.isin(np.arange(len(other)), positions)
-        theirs = list(row_keys(other.rows, "slice")[unmatched])
+        ours = list(row_keys(first.rows[positions < 0], "slice"))
+        theirs = list(row_keys(other.rows[~np.isin(np.arange(len(other)), positions)], "slice"))
         if ours or theirs or len(first) != len(other):
             named = difference(str(first.source), ours, str(other.source), theirs)
             raise RetinakitError(f"The tables cover different images: {named or 'their slices'}.")

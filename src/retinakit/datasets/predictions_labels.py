@@ -8,7 +8,7 @@ import pandas as pd
 
 from retinakit.datasets.cells import UNKNOWN, answer, folded, number
 from retinakit.datasets.faults import Faults
-from retinakit.datasets.predictions import Floats
+from retinakit.datasets.predictions import Floats, by_value
 
 _FOLDER_STYLE = re.compile(r"(\d+(?:\.\d)?)[. ]\s*[^\W\d_].*")
 _NO_FINDING = "none"
@@ -36,7 +36,8 @@ class ClassNames:
         """(N, K). A cell may join several classes by ";"; an empty one is unknown."""
         codes, texts = pd.factorize(cells)
         labels = np.zeros((len(texts), len(self.classes)))
-        for code, text in enumerate(texts):
+        unread = {}
+        for code, text in enumerate(texts.tolist()):
             parts = [text] if self.find(text) is not None else re.split(r"[;|]", text)
             places = {part.strip(): self.find(part.strip()) for part in parts if part.strip()}
             strange = [part for part, place in places.items() if place is None]
@@ -45,8 +46,9 @@ class ClassNames:
             elif text.casefold() in UNKNOWN:
                 labels[code] = np.nan
             elif text.casefold() != _NO_FINDING:
-                for row in cells.index[codes == code].unique():
-                    faults.add(row, f"{cells.name} {(strange or [text])[0]!r} is not one of {self}")
+                unread[text] = f"{cells.name} {(strange or [text])[0]!r} is not one of {self}"
+        for row, text in dict(cells[cells.isin(unread)].items()).items():
+            faults.add(row, unread[text])
         return labels[codes]
 
     def __str__(self) -> str:
@@ -65,7 +67,7 @@ def _spellings(name: str) -> list[object]:
 
 def read_answers(cells: pd.Series, faults: Faults, positive: str | None = None) -> Floats:
     """(N, 1) from yes and no, or from the name of the `positive` class and one other name."""
-    texts = cells.map({text: folded(text) for text in cells.unique()})
+    texts = by_value(cells, folded)
     meanings = {text: answer(text) for text in texts.unique()}
     if positive is not None:
         name = folded(positive)

@@ -2,9 +2,8 @@
 
 import os
 import posixpath
-import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,24 +12,28 @@ from numpy.typing import NDArray
 
 from retinakit.datasets.cells import number
 from retinakit.datasets.faults import Faults
+from retinakit.datasets.predictions import by_value
 from retinakit.errors import RetinakitError
 
-_EXTENSION = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|dcm)$")
+_EXTENSION = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)$"
+_NOT_PLAIN = r"^$|\\|//|/$|(?:^|/)\.\.?(?:/|$)"
 _SHOWN = 3
 
-Keys = Callable[[str], Iterable[Hashable]]
 
-
-def plain_path(cell: str) -> str:
-    return posixpath.normpath(cell.replace("\\", "/"))
+def plain_paths(cells: pd.Series) -> pd.Series:
+    """With forward slashes, and no needless "." or ".."."""
+    odd = cells.str.contains(_NOT_PLAIN).to_numpy(bool)
+    plain = cells.copy()
+    plain.iloc[odd] = [posixpath.normpath(cell.replace("\\", "/")) for cell in cells[odd].tolist()]
+    return plain
 
 
 def row_keys(table: pd.DataFrame, *columns: str) -> pd.Series:
     """The image, with those of `columns` that the table has."""
-    keys = table["image"].map(plain_path)
+    keys = plain_paths(table["image"])
     for name in columns:
         if name in table:
-            keys = keys + f" ({name} " + table[name].map(_plain_number) + ")"
+            keys = keys + f" ({name} " + by_value(table[name], _plain_number) + ")"
     return keys
 
 
@@ -38,24 +41,28 @@ def check_keys(table: pd.DataFrame, faults: Faults, *columns: str) -> None:
     for row in table.index[table["image"] == ""]:
         faults.add(row, "the image cell is empty")
     keys = row_keys(table[table["image"] != ""], *columns)
-    repeated = keys.duplicated()
-    first = pd.Series(keys.index[~repeated], keys[~repeated].to_numpy())
-    for row, key in keys[repeated].items():
-        faults.add(row, f"the image {key!r} is already in row {first[key]}")
+    first: dict[str, object] = {}
+    for row, key in keys[keys.duplicated(keep=False)].items():
+        if first.setdefault(key, row) != row:
+            faults.add(row, f"the image {key!r} is already in row {first[key]}")
 
 
 def match_rows(
     wanted: pd.DataFrame, source: Path, offered: pd.DataFrame, other: Path
 ) -> NDArray[np.intp]:
     """For each row of `wanted`, a position in `offered` or -1. No match is ever a guess."""
-    ours, theirs = (table["image"].map(plain_path) for table in (wanted, offered))
-    matches = _match_images(list(ours.unique()), source, list(theirs.unique()), other)
-    renamed = wanted.assign(image=[matches.get(cell, "\0") for cell in ours])
-    columns = ["slice"] if "slice" in wanted and "slice" in offered else []
-    keys = row_keys(offered, *columns)
-    if keys.duplicated().any():
+    our_codes, ours = pd.factorize(plain_paths(wanted["image"]))
+    their_codes, theirs = pd.factorize(plain_paths(offered["image"]))
+    our_keys = _match_images(pd.Series(ours), source, pd.Series(theirs), other)[our_codes]
+    their_keys = their_codes
+    if "slice" in wanted and "slice" in offered:
+        cells = by_value(pd.concat([wanted["slice"], offered["slice"]]), _plain_number)
+        codes, slices = pd.factorize(cells)
+        our_keys = our_keys * len(slices) + codes[: len(wanted)]
+        their_keys = their_keys * len(slices) + codes[len(wanted) :]
+    if not (index := pd.Index(their_keys)).is_unique:
         raise RetinakitError(f"{other} has a row for each slice, and {source} does not.")
-    return np.asarray(pd.Index(keys).get_indexer(pd.Index(row_keys(renamed, *columns))))
+    return np.asarray(index.get_indexer(pd.Index(our_keys)))
 
 
 def difference(one: str, only_one: Sequence[str], other: str, only_other: Sequence[str]) -> str:
@@ -68,49 +75,63 @@ def difference(one: str, only_one: Sequence[str], other: str, only_other: Sequen
     )
 
 
-def _match_images(ours: list[str], source: Path, theirs: list[str], other: Path) -> dict[str, str]:
-    def places(table: Path) -> Keys:
-        return lambda cell: {os.path.abspath(table.parent / cell), os.path.abspath(cell)}
-
-    matches = {cell: cell for cell in set(ours) & set(theirs)}
+def _match_images(
+    ours: pd.Series, source: Path, theirs: pd.Series, other: Path
+) -> NDArray[np.intp]:
+    """For each of our distinct paths, the position of one of theirs or -1."""
+    codes = pd.factorize(pd.concat([theirs, ours]))[0][len(theirs) :]
+    matches = np.where(codes < len(theirs), codes, -1)
     # Last, one path may end with the other: "left/7.jpg" is in "/photos/left/7.jpg".
-    stages: list[tuple[Keys, Keys]] = [(places(source), places(other))]
-    stages += [(_whole, _endings), (_endings, _whole)]
+    stages = [
+        (partial(_places, source), partial(_places, other)),
+        (_whole, _endings),
+        (_endings, _whole),
+    ]
     for our_keys, their_keys in stages:
-        if len(matches) in (len(ours), len(theirs)):
+        left, free = ours[matches < 0], theirs.drop(matches[matches >= 0])
+        if left.empty or free.empty:
             break
-        taken = set(matches.values())
-        index = defaultdict(set)
-        for cell in set(theirs) - taken:
-            for key in their_keys(cell):
-                index[key].add(cell)
-        claimed: dict[str, str] = {}
-        for cell in (cell for cell in ours if cell not in matches):
-            found = sorted({match for key in our_keys(cell) for match in index.get(key, ())})
-            if len(found) > 1:
-                raise _ambiguous(cell, source, found, other)
-            for match in found:
-                if claimed.setdefault(match, cell) != cell:
-                    raise _ambiguous(match, other, [claimed[match], cell], source)
-                matches[cell] = match
+        offers = [keys.reset_index(name="key") for keys in their_keys(free)]
+        pairs = pd.concat(
+            keys.reset_index(name="key").merge(offer, on="key").drop(columns="key")
+            for keys in our_keys(left)
+            for offer in offers
+        ).drop_duplicates()
+        mine, its = pairs.to_numpy().T
+        _refuse_ambiguity(ours.iloc[mine], source, theirs.iloc[its], other)
+        _refuse_ambiguity(theirs.iloc[its], other, ours.iloc[mine], source)
+        matches[mine] = its
     return matches
 
 
-def _ambiguous(cell: str, table: Path, candidates: Sequence[str], other: Path) -> RetinakitError:
-    return RetinakitError(
-        f"The image {cell!r} of {table} could be {candidates[0]!r} or {candidates[1]!r} of "
-        f"{other}. Give enough of its folders to tell them apart."
-    )
+def _refuse_ambiguity(cells: pd.Series, table: Path, partners: pd.Series, other: Path) -> None:
+    if cells.index.has_duplicates:
+        place = cells.index[cells.index.duplicated()].min()
+        first, second, *_ = sorted(partners[cells.index == place])
+        raise RetinakitError(
+            f"The image {cells.loc[[place]].iloc[0]!r} of {table} could be {first!r} or {second!r} "
+            f"of {other}. Give enough of its folders to tell them apart."
+        )
 
 
-def _whole(cell: str) -> list[tuple[str, ...]]:
-    parts = _EXTENSION.sub("", cell.casefold()).split("/")
-    return [tuple(part for part in parts if part not in ("", ".."))]
+def _places(table: Path, cells: pd.Series) -> Iterator[pd.Series]:
+    """As absolute paths, from the table's folder and from the working one."""
+    absolute = cells.str.match(r"/|[A-Za-z]:/")
+    for folder in {os.path.abspath(table.parent), os.getcwd()}:
+        start = Path(folder).as_posix().removesuffix("/") + "/"
+        yield plain_paths(cells.where(absolute, start + cells))
 
 
-def _endings(cell: str) -> list[tuple[str, ...]]:
-    (parts,) = _whole(cell)
-    return [parts[start:] for start in range(len(parts))]
+def _whole(cells: pd.Series) -> Iterator[pd.Series]:
+    """In any letter case, without the extension and without leading "/" or "../"."""
+    yield cells.str.casefold().str.replace(rf"^(?:/|\.\./)+|{_EXTENSION}", "", regex=True)
+
+
+def _endings(cells: pd.Series) -> Iterator[pd.Series]:
+    (endings,) = _whole(cells)
+    while len(endings):
+        yield endings
+        endings = endings[endings.str.contains("/")].str.replace(r"^[^/]*/(.*)", r"\1", regex=True)
 
 
 def _plain_number(text: str) -> str:

@@ -12,10 +12,10 @@ from retinakit.clinical.grading import Status
 from retinakit.datasets.cells import number
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.groups import linked_groups
-from retinakit.datasets.listing import read_listing
-from retinakit.datasets.predictions import TRUTH_FILE, Flags, Floats, ids_of
+from retinakit.datasets.listing import read_listing, standard_splits
+from retinakit.datasets.predictions import TRUTH_FILE, Flags, Floats, by_value, ids_of
 from retinakit.datasets.predictions_matching import check_keys, match_rows, row_keys
-from retinakit.datasets.tables import image_path, read_table
+from retinakit.datasets.tables import read_table
 from retinakit.errors import RetinakitError
 
 SCORE_PREFIX = "p_"
@@ -45,7 +45,7 @@ class Sheet:
     def graded(self) -> Flags:
         if "status" not in self.table:
             return np.ones(len(self.table), bool)
-        return ~self.table["status"].str.casefold().isin(_UNGRADED).to_numpy()
+        return ~by_value(self.table["status"], str.casefold).isin(_UNGRADED).to_numpy()
 
     def column(self, name: str) -> tuple[pd.Series, Faults]:
         """From the truth if it is there, else from the predictions."""
@@ -84,11 +84,18 @@ class Sheet:
             "clusters": linked_groups(len(rows), links),
             "graded": self.graded,
             "notes": self.notes,
+            "truth_source": None if self.labels is self.table else self.label_faults.source,
         }
 
 
 def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:
     return [name for name in table.columns if name.casefold().replace(" ", "_").startswith(prefix)]
+
+
+def plain_split(text: str) -> str:
+    """As train, val or test; or another name, such as "external", in lower case."""
+    standard = standard_splits(pd.Series([text]), Faults(Path())).fillna(text.casefold())
+    return str(standard.iloc[0])
 
 
 def read_sheet(
@@ -100,22 +107,23 @@ def read_sheet(
         raise RetinakitError(f"{path} has no rows.")
     check_keys(table, faults, "slice", "run")
     faults.raise_any()
-    table = table.iloc[np.argsort(row_keys(table, "slice").to_numpy(), kind="stable")]
+    table = table.iloc[row_keys(table, "slice").argsort(kind="stable").to_numpy()]
     table = _with_visits(table, path.with_name("patients.csv"))
     if truth is None:
         sheet = Sheet(table, faults, table, faults)
     else:
         sheet = _joined(table, faults, truth, columns)
-    return sheet if split is None or split == EVERY_SPLIT else _one_split(sheet, split)
+    return sheet if split is None or plain_split(split) == EVERY_SPLIT else _one_split(sheet, split)
 
 
 def _joined(table: pd.DataFrame, faults: Faults, truth: Path, columns: Sequence[str]) -> Sheet:
     if truth.is_dir():
         listing, _ = read_listing(truth)
-        labels, files = listing.table, list(listing.paths)
+        labels = listing.table
+        labels = labels.assign(**{TRUTH_FILE: [str(path.absolute()) for path in listing.paths]})
     else:
         labels = read_table(truth, optional=(*_KNOWN_COLUMNS, *columns))
-        files = [image_path(truth, cell) for cell in labels["image"]]
+        labels = labels.assign(**{TRUTH_FILE: labels["image"]})
     label_faults = Faults(truth)
     check_keys(labels, label_faults, "slice")
     label_faults.raise_any()
@@ -132,13 +140,12 @@ def _joined(table: pd.DataFrame, faults: Faults, truth: Path, columns: Sequence[
         notes.append(
             f"{len(unseen)} image(s) of {truth.name} have no prediction, as {unseen.iloc[0]}."
         )
-    labels = labels.assign(**{TRUTH_FILE: list(map(str, files))}).iloc[positions[found]]
-    return Sheet(table[found], faults, labels, label_faults, tuple(notes))
+    return Sheet(table[found], faults, labels.iloc[positions[found]], label_faults, tuple(notes))
 
 
 def _one_split(sheet: Sheet, split: str) -> Sheet:
     cells, faults = sheet.column("split")
-    chosen = cells.str.casefold().str.startswith(split.casefold()).to_numpy()
+    chosen = (by_value(cells, plain_split) == plain_split(split)).to_numpy()
     if not chosen.any():
         raise RetinakitError(f"{faults.source} has no predicted row whose split is {split!r}.")
     table = sheet.table[chosen]

@@ -9,6 +9,7 @@ from typing import ParamSpec
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
@@ -35,13 +36,17 @@ def _svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
         stream = io.BytesIO()
         with mpl.rc_context(), warnings.catch_warnings():
             mpl.rc("svg", fonttype="none", hashsalt="retinakit")
+            mpl.rc("figure", dpi=72)  # that of SVG
             mpl.rc("text", parse_math=False, usetex=False)
             mpl.rc("font", size=9, **{"sans-serif": ["DejaVu Sans"]})
             mpl.rc("axes.spines", top=False, right=False)
             # The browser draws the letters, with its own fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure = draw(*args, **kwargs)
-            figure.savefig(stream, format="svg", bbox_inches="tight", metadata={"Date": None})
+            # Measured here, since bbox_inches="tight" draws everything twice.
+            FigureCanvasSVG(figure)
+            box = figure.get_tightbbox().padded(0.1)
+            figure.savefig(stream, format="svg", bbox_inches=box, metadata={"Date": None})
         return stream.getvalue()
 
     return render
@@ -141,7 +146,8 @@ def matrix(counts: Floats, names: Sequence[str]) -> Figure:
         count = counts[row, column]
         text = f"{count:.0f}" if count >= 10 else f"{round(count, 1):g}"
         colour = "white" if shares[row, column] > 0.55 else "black"
-        axes.text(column, row, text, ha="center", va="center", color=colour, size=9 - 2.5 * many)
+        number = axes.text(column, row, text, ha="center", va="center", color=colour)
+        number.set(size=9 - 2.5 * many, in_layout=False)
     short = [_short(name, 28) for name in names]
     upright = many or sum(map(len, short)) > 30
     axes.set_xticks(range(len(names)), short, rotation=90 * upright, size=9 - many)

@@ -32,15 +32,15 @@ def tripod_section(evaluation: Evaluation) -> Section:
     summary, by = evaluation.main.summary, evaluation.plan.by
     answers = {
         "12e": "The Methods section, and the captions.",
-        "21": f"{len(summary.table)} rows from {summary.units} independent units, and the cases "
-        "of each class in the per-class table.",
+        "21": f"{len(summary.table)} rows from {summary.units} independent units"
+        + (", and the cases of each class in the per-class table." if summary.counts else "."),
         "23a": "Every table. " + (f"Subgroups: {', '.join(by)}." if by else "Add subgroups."),
         "11": f"{evaluation.main.ungraded} ungraded rows, counted both ways; rows left out are "
         "noted at the top. Say why they are missing.",
     }
     if by:
         answers["14"] = f"Figures by {', '.join(by)}. Describe what was done about any gap."
-    if "site" in by:
+    if "site" in map(str.casefold, by):
         answers["12d, 23b"] = "Figures by site."
     answered = [[item, topic, answers[item]] for item, topic in _TOPICS.items() if item in answers]
     left = [[item, topic] for item, topic in _TOPICS.items() if item not in answers]

@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.special import bdtr, stdtr  # scipy.stats is slow to import
 
 from retinakit.datasets.predictions import Floats
 from retinakit.stats.delong import Placements
@@ -87,11 +87,7 @@ def _overall_test(one: Summary, other: Summary, metric: str) -> _Result:
         return test, difference, p
     ours, theirs = (rows_right(s.table.truth, s.table.called[0]) for s in (one, other))
     won, lost = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
-    return (
-        "McNemar",
-        difference,
-        min(2 * float(stats.binom.cdf(min(won, lost), won + lost, 0.5)), 1),
-    )
+    return "McNemar", difference, min(2 * float(bdtr(min(won, lost), won + lost, 0.5)), 1)
 
 
 def _auroc_test(one: Summary, other: Summary, place: int) -> _Result:
@@ -100,7 +96,7 @@ def _auroc_test(one: Summary, other: Summary, place: int) -> _Result:
         ours, theirs = (Placements.of(truth, s.table.scores[:, :, place]) for s in (one, other))
         gap = ours - theirs
         return "DeLong", gap.interval(-1), _two_sided(gap.area, gap.standard_error, math.inf)
-    units = min(len(np.unique(one.table.clusters[truth == side])) for side in (0, 1))
+    units = min(one.table.units(truth == side) for side in (0, 1))
     gaps = one.draws["class_auroc"][place] - other.draws["class_auroc"][place]
     return _bootstrap_test(gaps, units)
 
@@ -125,11 +121,13 @@ def _t_test(ours: Floats, theirs: Floats) -> _Result:
         return name, Estimate(None, reason="undefined in a run"), None
     if max(np.ptp(ours), np.ptp(theirs)) < 1e-12:
         return name, Estimate(gap, reason="the runs do not vary"), None
-    means = [(side.mean(), side.std(ddof=1), len(side)) for side in (ours, theirs)]
-    return name, Estimate(gap), float(stats.ttest_ind_from_stats(*means[0], *means[1]).pvalue)
+    freedom = len(ours) + len(theirs) - 2
+    variance = sum(side.var() * len(side) for side in (ours, theirs)) / freedom
+    error = math.sqrt(variance * (1 / len(ours) + 1 / len(theirs)))
+    return name, Estimate(gap), _two_sided(gap, error, freedom)
 
 
 def _two_sided(difference: float, error: float, freedom: float) -> float:
     if error < 1e-12:
         return float(abs(difference) < 1e-12)
-    return 2 * float(stats.t.sf(abs(difference) / error, freedom))
+    return 2 * float(stdtr(freedom, -abs(difference) / error))

@@ -6,7 +6,7 @@ Weights are (N, B). A figure comes back as (B,), or as (K, B) under a name that 
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from retinakit.datasets.predictions import Flags, Floats, Predictions
 from retinakit.datasets.targets import Task
@@ -62,9 +62,9 @@ def _average(by_class: Floats, shares: Floats) -> Floats:
     return np.asarray(total / (defined * shares).sum(axis=0))
 
 
-def _summing(*flags: Flags) -> csc_array:
+def _summing(*flags: Flags) -> csr_array:
     """A matrix that gives the weight under each column of each (N, K) array."""
-    return csc_array(np.hstack(flags).T, dtype=float)
+    return csr_array(np.hstack(flags).T, dtype=float)
 
 
 def _binning(bins: NDArray[np.intp], values: Floats, count: int) -> csc_array:
@@ -76,18 +76,18 @@ def _binning(bins: NDArray[np.intp], values: Floats, count: int) -> csc_array:
 def _decisions(truth: Floats, called: Flags, exclusive: bool) -> Measure:
     case, control = truth == 1, truth == 0
     tally = _summing(case & called, control & called, case & ~called, np.isnan(truth))
-    right = rows_right(truth, called).astype(float)
     grades = np.arange(truth.shape[1])
     # A row with no class is ungraded, and so referred: it counts as the highest grade.
     given = np.where(called.any(axis=1), called.argmax(axis=1), grades[-1])
     distance = (case.argmax(axis=1) - given) ** 2.0
+    by_row = np.stack([np.ones(len(truth)), rows_right(truth, called), distance])
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        n = weights.sum(axis=0)
+        n, right, distances = by_row @ weights
         tp, fp, fn, unknown = np.split(tally @ weights, 4)
         tn = n - tp - fp - fn - unknown
         cases, controls, calls, passes = tp + fn, tn + fp, tp + fp, tn + fn
-        accuracy = right @ weights / n
+        accuracy = right / n
         by_class = {
             **dict(zip(COUNTS, (tp, fp, fn, tn), strict=True)),
             "sensitivity": tp / cases,
@@ -114,7 +114,7 @@ def _decisions(truth: Floats, called: Flags, exclusive: bool) -> Measure:
             figures["mcc"] = (accuracy - chance) / np.sqrt(np.where(spread > 0, spread, np.nan))
             said[-1] += (n - calls.sum(axis=0)) / n
             expected = (true * ((grades[:, None] - grades) ** 2.0 @ said)).sum(axis=0)
-            figures["quadratic_kappa"] = 1 - distance @ weights / n / expected
+            figures["quadratic_kappa"] = 1 - distances / n / expected
         return figures
 
     return measure
@@ -134,7 +134,7 @@ def _probabilities(truth: Floats, scores: Floats, exclusive: bool) -> Measure:
     unknown = _summing(~known)
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        n = weights.sum(axis=0)
+        n = np.einsum("nb->b", weights)
         labelled = n - unknown @ weights
         areas = np.array([_areas(ranking @ weights) for ranking in rankings])
         figures = {
@@ -152,28 +152,30 @@ def _probabilities(truth: Floats, scores: Floats, exclusive: bool) -> Measure:
 
 
 def _ranking(truth: Floats, scores: Floats) -> csc_array:
-    """Bins at the M distinct scores of the cases, which alone shape both curves.
+    """Bins at the distinct scores of the cases, which alone shape both curves.
 
-    Each score has three bins: controls just below it, controls tied with it, and its cases. One
-    last bin holds the controls above every case.
+    The M levels run from the highest score down to one below all. There are three blocks of M
+    bins: controls just above a level, controls tied with it, and its cases.
     """
-    levels = np.unique(scores[truth == 1])
-    below = np.searchsorted(levels, scores)
-    tied = np.searchsorted(levels, scores, "right") - below
-    bins = 3 * below + tied + (truth == 1)
-    return _binning(bins, 1.0 - np.isnan(truth), 3 * len(levels) + 1)
+    levels = np.r_[np.unique(-scores[truth == 1]), np.inf]
+    level = np.searchsorted(levels, -scores)
+    block = (levels[level] == -scores).astype(int) + (truth == 1)
+    return _binning(block * len(levels) + level, 1.0 - np.isnan(truth), 3 * len(levels))
 
 
 def _areas(binned: Floats) -> tuple[Floats, Floats]:
     """AUROC, and average precision."""
-    between, tied, cases = binned[:-1:3], binned[1::3], binned[2::3]  # (M, B) each
-    passed = np.cumsum(between + tied, axis=0) - tied
-    positives = cases.sum(axis=0)
-    negatives = between.sum(axis=0) + tied.sum(axis=0) + binned[-1]
-    ordered = np.einsum("mb,mb->b", cases, passed + tied / 2)
-    caught = np.cumsum(cases[::-1], axis=0)[::-1]
-    precision = caught / np.maximum(caught + (negatives - passed), 1)
-    return ordered / (positives * negatives), np.einsum("mb,mb->b", cases, precision) / positives
+    above, tied, cases = np.split(binned, 3)  # (M, B) each
+    needless, caught = np.cumsum(above + tied, axis=0), np.cumsum(cases, axis=0)
+    pairs = caught[-1] * needless[-1]
+    misordered = _weighed(cases, needless) - _weighed(cases, tied) / 2
+    flagged = np.add(caught, needless, out=needless).clip(min=1, out=needless)
+    precision = np.divide(caught, flagged, out=flagged)
+    return (pairs - misordered) / pairs, _weighed(cases, precision) / caught[-1]
+
+
+def _weighed(weights: Floats, values: Floats) -> Floats:
+    return np.asarray(np.einsum("mb,mb->b", weights, values))
 
 
 def _conformal(truth: Floats, sets: Flags) -> Measure:

@@ -59,7 +59,7 @@ def _plausible(summary: Summary, name: str) -> Floats:
     values, estimate = summary.draws[name].copy(), summary.overall[name]
     if estimate.method == "exact":
         side = summary.table.truth[:, 0] == (name == "sensitivity")
-        units = len(np.unique(summary.table.clusters[side]))
+        units = summary.table.units(side)
         # The distribution whose tail gives Clopper and Pearson's bound, with half on the value.
         bounds = np.linspace(0, 1, len(values) + 1)[1:-1] ** (1 / units)
         bounds[len(bounds) // 2 :] = 1
@@ -70,8 +70,11 @@ def _plausible(summary: Summary, name: str) -> Floats:
 def net_benefit(table: Predictions) -> dict[str, Floats]:
     """Vickers and Elkin's decision curves at `THRESHOLDS`, for one class."""
     case, odds = table.truth[:, 0] == 1, THRESHOLDS / (1 - THRESHOLDS)
-    referred = table.scores[..., 0] >= THRESHOLDS[:, None, None]  # (thresholds, R, N)
-    caught, needless = ((referred & side).mean(axis=(1, 2)) for side in (case, ~case))
+    scores = table.scores[..., 0]
+    ordered = (np.sort(scores[:, side], axis=None) for side in (case, ~case))
+    caught, needless = (
+        (len(side) - np.searchsorted(side, THRESHOLDS)) / scores.size for side in ordered
+    )
     return {
         "threshold": THRESHOLDS,
         "model": caught - needless * odds,

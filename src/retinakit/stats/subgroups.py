@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from retinakit.datasets.cells import UNKNOWN, number
-from retinakit.datasets.predictions import Floats, Predictions
+from retinakit.datasets.predictions import Floats, Predictions, by_value
 from retinakit.errors import RetinakitError
 from retinakit.stats.estimate import Estimate
 from retinakit.stats.resampling import Bootstrap
-from retinakit.stats.summary import Summary, summarise
+from retinakit.stats.summary import Summary, has_delong, summarise
 
 MAX_GROUPS = 50
 NOT_STATED = "(not stated)"
@@ -23,8 +23,8 @@ _FEWEST_CONTROLS = 10
 def groups_of(table: Predictions, column: str) -> dict[str, Predictions]:
     """By value; ages by decade, and other measurements by quartile."""
     cells = table.rows[column]
-    cells = cells.mask(cells.str.casefold().isin(UNKNOWN), "")
-    values = cells.map(number).astype(float)
+    cells = cells.mask(by_value(cells, str.casefold).isin(UNKNOWN), "")
+    values = by_value(cells, number).astype(float)
     numeric = values.notna().sum() == (cells != "").sum()
     measured = column.casefold() in _BANDED or (values % 1 > 0).any()
     if numeric and column.casefold() == "age":
@@ -35,7 +35,7 @@ def groups_of(table: Predictions, column: str) -> dict[str, Predictions]:
         ends = [bands.transform(end).map("{:g}".format) for end in ("min", "max")]
         names = (ends[0] + " to " + ends[1]).where(cells != "", "")
     else:
-        names = cells.groupby(cells.str.casefold().to_numpy()).transform("first")
+        names = cells.groupby(by_value(cells, str.casefold).array).transform("first")
     if names.nunique() > MAX_GROUPS:
         raise RetinakitError(
             f"--by {column} gives {names.nunique()} groups; the limit is {MAX_GROUPS}."
@@ -65,7 +65,7 @@ def age_gaps(table: Predictions, bootstrap: Bootstrap) -> list[AgeGap]:
     The first entry has every row with an age. A logistic regression on age alone ranks rows as age
     does, so the baseline needs no fitting.
     """
-    ages = table.rows["age"].map(number).to_numpy(float, na_value=np.nan)
+    ages = by_value(table.rows["age"], number).to_numpy(float, na_value=np.nan)
     cases, controls = (
         np.flatnonzero((table.truth[:, 0] == side) & np.isfinite(ages)) for side in (1, 0)
     )
@@ -92,4 +92,6 @@ def _scored_by(table: Predictions, risk: Floats) -> Predictions:
 
 
 def _auroc(table: Predictions, bootstrap: Bootstrap) -> Estimate:
-    return summarise(table, bootstrap).overall["auroc"]
+    return summarise(table, Bootstrap(draws=0) if has_delong(table, 0) else bootstrap).overall[
+        "auroc"
+    ]

@@ -47,7 +47,7 @@ class Summary:
 
     @property
     def units(self) -> int:
-        return len(np.unique(self.table.clusters))
+        return self.table.units()
 
     def as_json(self, *, classes: bool = True) -> dict[str, Any]:
         content: dict[str, Any] = {"n": len(self.table), "independent_units": self.units}
@@ -90,7 +90,8 @@ def summarise(table: Predictions, bootstrap: Bootstrap) -> Summary:
         tallies = {"cases": float((table.truth[:, place] == 1).sum()), **tallies}
         counts[name] = {key: int(n) if n.is_integer() else n for key, n in tallies.items()}
         per_class[name] = _class_estimates(table, place, own)
-    overall = {name: _overall_estimate(table, name, draws, per_class) for name in by_run}
+    sole = sole_class(table)
+    overall = {name: _overall_estimate(table, name, draws, per_class, sole) for name in by_run}
     if not table.scored:
         unscored = Estimate(None, reason="there are decisions but no probabilities")
         for figures in (overall, *per_class.values()):
@@ -137,7 +138,7 @@ def _class_estimates(
     if has_delong(table, place):
         placements = Placements.of(table.truth[:, place], table.scores[:, :, place])
         estimates["auroc"] = placements.interval()
-    elif table.scored and min(_units(table, case), _units(table, control)) == 1:
+    elif table.scored and min(table.units(case), table.units(control)) == 1:
         estimates |= {n: Estimate(estimates[n].value, reason=TOO_FEW) for n in ("auroc", "aupr")}
     return estimates
 
@@ -147,13 +148,13 @@ def _overall_estimate(
     name: str,
     draws: dict[str, Floats],
     per_class: dict[str, dict[str, Estimate]],
+    sole: int | None,
 ) -> Estimate:
     metric = name.removeprefix("weighted_")
     parts = [figures[metric] for figures in per_class.values() if metric in figures]
-    place = sole_class(table)
     of_sets = name in ("coverage", "set_size")
-    if place is not None and parts and not of_sets and (len(parts) == 1 or metric == "auroc"):
-        return parts[place]
+    if sole is not None and parts and not of_sets and (len(parts) == 1 or metric == "auroc"):
+        return parts[sole]
     reason = _UNDEFINED.get(name, "undefined in every class")
     share = name in ("accuracy", "subset_accuracy", "coverage")
     rows = np.ones(len(table), bool) if share else None
@@ -180,13 +181,9 @@ def _estimate(
 ) -> Estimate:
     value, draws = values[0], values[1:]
     if denominator is not None and value in (0, 1):
-        return all_or_none(value, _units(table, denominator))
-    if denominator is not None and np.isfinite(value) and _units(table, denominator) == 1:
+        return all_or_none(value, table.units(denominator))
+    if denominator is not None and np.isfinite(value) and table.units(denominator) == 1:
         return Estimate(float(value), reason=TOO_FEW)
     if name == "ece" or (averaged and name.endswith(_BIASED)):
         return allowing_for_bias(value, draws, reason)
     return from_draws(value, draws, reason)
-
-
-def _units(table: Predictions, rows: Flags) -> int:
-    return len(np.unique(table.clusters[rows]))

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.identity import EYE_SPELLINGS
-from retinakit.datasets.predictions import Floats, Predictions, ids_of
+from retinakit.datasets.predictions import Floats, Predictions, by_value, ids_of
 from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
 
@@ -24,8 +24,10 @@ class Unit(StrEnum):
 
 def units_of(table: Predictions) -> list[Unit]:
     """Those that the table's columns allow."""
-    patients = (ids_of(table.rows, "patient") != "").any()
-    eyes = (patients and (ids_of(table.rows, "eye") != "").any()) or "slice" in table.rows
+    patients, sides = (
+        name in table.rows and (table.rows[name] != "").any() for name in ("patient", "eye")
+    )
+    eyes = (patients and sides) or "slice" in table.rows
     return [Unit.IMAGE, *[Unit.EYE] * bool(eyes), *[Unit.PATIENT] * bool(patients)]
 
 
@@ -40,7 +42,7 @@ def pooled(table: Predictions, unit: Unit) -> Predictions:
         raise RetinakitError(f"{table.source} needs {wanted} to be counted per {unit}.")
     if unit is Unit.IMAGE:
         return table
-    side = ids_of(table.rows, "eye").map(lambda text: str(EYE_SPELLINGS.get(text, text)))
+    side = by_value(ids_of(table.rows, "eye"), lambda text: str(EYE_SPELLINGS.get(text, text)))
     visits = ids_of(table.rows, "patient", *_VISIT)
     alone = "\0" + table.rows["image"]
     eye_of = pd.factorize((visits + "\n" + side).where((visits != "") & (side != ""), alone))[0]
@@ -65,14 +67,14 @@ def _pool(
     def reduce(how: np.ufunc, values: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(how.reduceat(values[..., order, :], starts, axis=-2))
 
-    def any_label(labels: Floats) -> Floats:
+    def in_any_image(labels: Floats) -> Floats:
         return np.where(reduce(np.fmax, labels) == 1, 1, reduce(np.add, labels))
 
     def worst_grade(labels: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(labels * (np.cumsum(labels[..., ::-1], axis=-1)[..., ::-1] == 1))
 
-    task, truth = table.task, any_label(table.truth)
-    readers = {name: any_label(labels) for name, labels in table.readers.items()}
+    task, truth = table.task, in_any_image(table.truth)
+    readers = {name: in_any_image(labels) for name, labels in table.readers.items()}
     scores = reduce(np.maximum, table.scores * counted)
     called = reduce(np.maximum, table.called & counted)
     mean = reduce(np.add, table.scores * counted) / reduce(np.add, counted.astype(float))

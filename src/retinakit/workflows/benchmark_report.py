@@ -64,7 +64,10 @@ def write_study(
     weights = None
     if dataset.target.task is not Task.REGRESSION:
         weights = {
-            name: fmean(validation_f1(run.folder(out, name) / "validation.csv") for run in whole)
+            name: fmean(
+                validation_f1(read_predictions(run.folder(out, name) / "validation.csv"))
+                for run in whole
+            )
             for name in names
         }
     contest = hold_contest(

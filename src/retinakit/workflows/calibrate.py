@@ -15,8 +15,8 @@ from retinakit.datasets.predictions_table import read_predictions
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration
 from retinakit.models.card import BUNDLED, Card
+from retinakit.workflows.arguments import as_names, as_path
 from retinakit.workflows.calibrate_fit import Goals, fit_classifier, fit_screener
-from retinakit.workflows.evaluate import as_names, as_path
 from retinakit.workflows.evaluate_guard import digests, in_splits
 from retinakit.workflows.output import claim_output
 

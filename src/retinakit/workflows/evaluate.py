@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -23,6 +23,9 @@ from retinakit.stats.evaluation import Evaluation, Plan, evaluate_views
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import Summary, summarise
 from retinakit.stats.units import Unit
+from retinakit.workflows.arguments import as_names
+from retinakit.workflows.arguments import as_path as as_path
+from retinakit.workflows.arguments import as_paths as as_paths
 from retinakit.workflows.evaluate_guard import as_test
 from retinakit.workflows.output import claim_output
 
@@ -122,25 +125,12 @@ def notes_of(contest: Contest) -> list[str]:
     return list(dict.fromkeys(note for table in tables for note in table.notes))
 
 
-def validation_f1(path: Path) -> float:
-    table = main_view(read_predictions(path))
-    return summarise(table, Bootstrap(draws=0)).overall["f1"].value or 0
+def validation_f1(views: Views) -> float:
+    return summarise(main_view(views), Bootstrap(draws=0)).overall["f1"].value or 0
 
 
 def file_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "_", name)[-80:]
-
-
-def as_path(path: StrPath | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
-
-
-def as_names(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
 
 
 def _choice(choices: type[Choice], text: str) -> Choice:
@@ -171,14 +161,16 @@ def _weights(tables: Mapping[str, Views], given: Sequence[Path]) -> dict[str, fl
         return None
     if len(given) != len(mains):
         raise RetinakitError(f"Give --validation once for each of the {len(mains)} tables.")
-    for path, main in zip(given, mains, strict=True):
-        checked = main_view(read_predictions(path)).rows["image"]
+    weights = {}
+    for name, path, main in zip(tables, given, mains, strict=True):
+        checked = main_view(views := read_predictions(path)).rows["image"]
         if len(shared := checked[checked.isin(main.rows["image"])]):
             raise RetinakitError(
                 f"{path}, row {shared.index[0]}: {shared.iloc[0]!r} is also in {main.source}. "
                 "Rows that weight the ensemble cannot be its test."
             )
-    return {name: validation_f1(path) for name, path in zip(tables, given, strict=True)}
+        weights[name] = validation_f1(views)
+    return weights
 
 
 def _briefly(summary: Summary) -> str:

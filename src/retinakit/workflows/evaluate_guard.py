@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from retinakit.datasets.cells import answer
-from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions
+from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions, by_value
 from retinakit.datasets.predictions_alignment import main_view
-from retinakit.datasets.predictions_matching import plain_path
-from retinakit.datasets.predictions_sheet import EVERY_SPLIT, OWN_SPLIT
+from retinakit.datasets.predictions_matching import plain_paths
+from retinakit.datasets.predictions_sheet import EVERY_SPLIT, OWN_SPLIT, plain_split
 from retinakit.datasets.predictions_table import Views, noting
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration, Conformal, digest
@@ -18,18 +18,18 @@ from retinakit.models.card import Card
 
 def as_test(views: Views, model: Path | None, images: Path | None, split: str | None) -> Views:
     """`views`, fit to be reported. With the `model` that made them, they get its conformal sets."""
-    if split and split.casefold().startswith(("train", "val")):
+    if split and plain_split(split).startswith(("train", "val")):
         note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
         return noting(views, note)
     if split is None:
         views = _without_training(views)
-    elif split == EVERY_SPLIT:
+    elif plain_split(split) == EVERY_SPLIT:
         views = noting(views, "Every split is counted: a test only if the model saw none of them.")
     table = main_view(views)
     calibration = Card.read(model).calibration if model else Calibration()
     used = fitted_rows(table, calibration, images)
     if "fitted" in table.rows:
-        used |= table.rows["fitted"].map(answer).eq(1).to_numpy()
+        used |= by_value(table.rows["fitted"], answer).eq(1).to_numpy()
     if used.any():
         names = table.rows["image"][used].sort_index()
         raise RetinakitError(
@@ -61,14 +61,15 @@ def _without_training(views: Views) -> Views:
 def in_splits(table: Predictions, column: str, *splits: str) -> Flags:
     if column not in table.rows:
         return np.zeros(len(table), bool)
-    return table.rows[column].str.casefold().str.startswith(splits).to_numpy(bool)
+    return by_value(table.rows[column], plain_split).str.startswith(splits).to_numpy(bool)
 
 
 def digests(table: Predictions, images: Path | None) -> list[str]:
     """For each row, "name:content", or "name:" where the file cannot be found. Both are hashed."""
+    names = plain_paths(table.rows["image"]).tolist()
     return [
-        f"{digest(plain_path(cell).encode())}:{digest(file.read_bytes()) if file else ''}"
-        for cell, file in zip(table.rows["image"], table.files(images), strict=True)
+        f"{digest(name.encode())}:{digest(file.read_bytes()) if file else ''}"
+        for name, file in zip(names, table.files(images), strict=True)
     ]
 
 
