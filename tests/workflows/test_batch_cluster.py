@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from distributed import LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin
 
 import retinakit
 from retinakit import RetinakitError
@@ -28,7 +28,7 @@ def client():
             scheduler_kwargs=quiet | {"allowed_failures": 0},
             memory_limit=0,
         ) as cluster,
-        cluster.get_client() as client,
+        Client(cluster, set_as_default=False) as client,
     ):
         yield client
 

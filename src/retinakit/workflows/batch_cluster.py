@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 
 from retinakit.errors import RetinakitError
 from retinakit.models.card import checksum
@@ -76,26 +77,29 @@ class Cluster:
     ) -> Iterator[tuple[int, Outcome | None]]:
         """None where workers died. Few are sent at a time, so the scheduler's memory stays flat."""
         sent: dict[Future, int] = {}
+        done: SimpleQueue[Future] = SimpleQueue()
         limit, next_check = 0, 0.0
-        while True:
-            with self._failures_explained():
+        with self._failures_explained():
+            while True:
                 if time.monotonic() >= next_check:
                     limit = _TASKS_PER_THREAD * self._threads()
                     next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
                 for position, call in islice(calls, max(0, limit - len(sent))):
-                    sent[self._client.submit(call, pure=False)] = position
+                    future = self._client.submit(call, pure=False)
+                    sent[future] = position
+                    future.add_done_callback(done.put)
                 if not sent:
                     return
-                with suppress(TimeoutError):
-                    wait(list(sent), _SECONDS_BETWEEN_CHECKS, "FIRST_COMPLETED")
-            for future in [future for future in sent if future.done()]:
-                with self._failures_explained():
-                    try:
-                        outcome = future.result(_SECONDS_TO_FETCH)
-                    except TimeoutError:  # lost with its worker, and being computed again
-                        continue
-                    except KilledWorker:
-                        outcome = None
+                try:
+                    future = done.get(timeout=_SECONDS_BETWEEN_CHECKS)
+                    outcome = future.result(_SECONDS_TO_FETCH)
+                except Empty:
+                    continue
+                except TimeoutError:  # lost with its worker, and being computed again
+                    future.add_done_callback(done.put)
+                    continue
+                except KilledWorker:
+                    outcome = None
                 yield sent.pop(future), outcome
 
     def _threads(self) -> int:
