@@ -22,7 +22,7 @@ from retinakit.imaging.copies import find_copies
 # Folders, and how many of their pictures get a copy.
 COLLECTIONS = {
     "fundus": (("jsiec", "odir", "rfmid", "rfmid2", "idrid"), 1500),
-    "OCT": (("mexico_oct",), 200),
+    "OCT": (("mexico_oct",), 500),
 }
 
 

@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
+from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import connected_components
 
 from benchmarks.audit_copies import KINDS, development_rows, write_copy
@@ -54,7 +55,7 @@ def test_blank_pictures_match_only_if_identical_and_unreadable_ones_never(tmp_pa
     assert copy_groups([]).tolist() == []
 
 
-@pytest.mark.parametrize(("source", "least_found"), [("odir", 39), ("mexico_oct", 35)])
+@pytest.mark.parametrize(("source", "least_found"), [("odir", 39), ("mexico_oct", 39)])
 def test_real_copies_are_found_and_other_patients_are_not(
     shared_data, tmp_path, source, least_found
 ):
@@ -67,6 +68,20 @@ def test_real_copies_are_found_and_other_patients_are_not(
     groups = copy_groups([*originals, *copies])
     assert len(set(groups[:40])) == 40
     assert (groups[:40] == groups[40:]).sum() >= least_found
+
+
+def b_scan(seed):
+    """The same curved layers for every seed, with spots of its own."""
+    depth = np.arange(228)[:, None] - 70 - 20 * np.sin(np.linspace(0, 3, 560))
+    layers = np.interp(depth, [0, 5, 20, 35, 45, 50, 60, 110], [25, 170, 70, 110, 50, 220, 90, 25])
+    spots = gaussian_filter(np.random.default_rng(seed).standard_normal(depth.shape), 3)
+    return Image.fromarray((layers * np.exp(spots)).clip(0, 255).astype(np.uint8))
+
+
+def test_b_scans_are_told_apart_by_their_spots_and_not_their_layers(tmp_path):
+    scans = [b_scan(seed) for seed in range(3)]
+    zoomed = [ImageOps.mirror(scan.crop((70, 20, 480, 187))).rotate(12) for scan in scans]
+    assert copy_groups(saved(tmp_path, scans + zoomed)).tolist() == [0, 1, 2, 0, 1, 2]
 
 
 def test_the_index_finds_near_twins_across_its_cells():
