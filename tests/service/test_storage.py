@@ -1,5 +1,10 @@
 import os
+import sqlite3
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,10 +14,12 @@ from sqlalchemy import select, text
 from retinakit.errors import RetinakitError
 from retinakit.service.access.actors import COMMAND_LINE
 from retinakit.service.backup import back_up, restore
+from retinakit.service.cases.erasure import erase_patient
+from retinakit.service.errors import ConflictError, UnavailableError
 from retinakit.service.learning.models import add_model
 from retinakit.service.programme import Programme
 from retinakit.service.storage.schema import Base, Case, Login, Patient, Reading
-from tests.service.support import ScriptedScreener, model_folder, photo
+from tests.service.support import ScriptedScreener, eventually, model_folder, photo
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 
@@ -28,6 +35,15 @@ def test_a_newer_database_is_refused(network):
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(RetinakitError, match="newer retinakit"):
         Programme(network.programme.data)
+
+
+def stored_bytes(programme):
+    return b"".join(path.read_bytes() for path in programme.data.rglob("*") if path.is_file())
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("retinakit.service.storage.database._PATIENCE_SECONDS", 0.1)
 
 
 def test_erasure_leaves_no_trace_and_spares_everyone_else(network):
@@ -47,8 +63,79 @@ def test_erasure_leaves_no_trace_and_spares_everyone_else(network):
     assert erase("North", "ERASE-ME").status_code == 404
     assert [row.id for row in network.rows(Case)] == [kept["id"]]
     assert len(network.rows(Patient)) == len(network.files()) == 1 and not network.rows(Reading)
-    stored = b"".join(p.read_bytes() for p in network.programme.data.rglob("*") if p.is_file())
+    stored = stored_bytes(network.programme)
     assert not any(trace in stored for trace in (b"ERASE-ME", b"Erasmus", b"erasable"))
+
+
+@sqlite_only
+def test_erasure_outwaits_a_backup_and_holds_up_no_upload(network):
+    network.upload("ERASE-ME", right="1.0")
+    with ThreadPoolExecutor() as pool:
+        with network.programme.database.read() as backing_up:
+            backing_up.scalars(select(Case.id)).all()
+            erasing = pool.submit(
+                erase_patient, network.programme, COMMAND_LINE, "North", "ERASE-ME"
+            )
+            eventually(lambda: not network.files())
+            network.upload("KEPT", right="1.0")
+            assert not erasing.done()
+        assert erasing.result() == 1
+    assert b"ERASE-ME" not in stored_bytes(network.programme)
+
+
+@sqlite_only
+def test_erasure_admits_the_traces_that_a_reader_keeps(impatient, network):
+    network.upload("ERASE-ME", right="1.0")
+    with network.programme.database.read() as session:
+        session.scalars(select(Case.id)).all()
+        with pytest.raises(ConflictError, match="traces remain"):
+            erase_patient(network.programme, COMMAND_LINE, "North", "ERASE-ME")
+    network.programme.database.engine.dispose()  # as when the service stops
+    assert b"ERASE-ME" not in stored_bytes(network.programme)
+
+
+def test_a_new_folder_waits_for_another_command_that_is_creating_it(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "service.sqlite", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        (release := threading.Timer(0.2, other.rollback)).start()
+        with Programme(tmp_path) as programme, programme.database.read() as session:
+            assert session.scalar(text("PRAGMA journal_mode")) == "wal"
+        release.join()
+
+
+@sqlite_only
+def test_a_busy_database_asks_the_clinic_to_try_again(impatient, network):
+    database = network.programme.database
+    with closing(sqlite3.connect(network.programme.data / "service.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert network.post(right="0.0").status_code == 503
+    with database.write():
+        assert network.post(right="0.0").status_code == 503
+    with ExitStack() as readers:
+        with pytest.raises(UnavailableError, match="busy"):
+            for _ in range(100):
+                readers.enter_context(database.read())
+        assert network.browser().get("/healthz").status_code == 503
+    assert not network.files() and network.upload(right="0.0")
+
+
+def test_a_damaged_database_is_named(tmp_path):
+    (tmp_path / "service.sqlite").write_bytes(b"not SQLite" * 100)
+    with pytest.raises(UnavailableError, match="not a database"):
+        Programme(tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "options"), [("nfs4", "rw"), ("NTFS", "rw,remote")])
+def test_sqlite_is_refused_on_a_network_drive(tmp_path, monkeypatch, kind, options):
+    mounts = [
+        SimpleNamespace(mountpoint=str(tmp_path / "share"), fstype=kind, opts=options),
+        SimpleNamespace(mountpoint=tmp_path.anchor, fstype="ext4", opts="rw"),
+    ]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: mounts)
+    with pytest.raises(RetinakitError, match="network drive"):
+        Programme(tmp_path / "share" / "data")
+    with Programme(tmp_path / "shared"):
+        assert [path.name for path in tmp_path.iterdir()] == ["shared"]
 
 
 def test_a_crash_leaves_no_stray_file_and_loses_no_stored_one(network):

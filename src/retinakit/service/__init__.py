@@ -4,7 +4,16 @@ from importlib.util import find_spec
 
 from retinakit.errors import RetinakitError
 
-_EXTRA = ("alembic", "apscheduler", "argon2", "fastapi", "pynetdicom", "sqlalchemy", "typst")
+_EXTRA = (
+    "alembic",
+    "apscheduler",
+    "argon2",
+    "fastapi",
+    "psutil",
+    "pynetdicom",
+    "sqlalchemy",
+    "typst",
+)
 if not all(map(find_spec, _EXTRA)):
     raise RetinakitError(
         "The tele-reading service needs the `serve` extra. "

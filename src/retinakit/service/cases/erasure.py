@@ -5,7 +5,7 @@ from sqlalchemy import delete, select
 from retinakit.service.access.actors import Actor
 from retinakit.service.access.audit import record
 from retinakit.service.access.sites import site_named
-from retinakit.service.errors import NotFoundError
+from retinakit.service.errors import ConflictError, NotFoundError
 from retinakit.service.programme import Programme
 from retinakit.service.storage.schema import Case, Patient, Photograph
 from retinakit.service.storage.vault import disk_faults_named
@@ -30,5 +30,9 @@ def erase_patient(programme: Programme, actor: Actor, site: str, patient: str) -
             for case_id in cases:
                 record(session, actor, "erased", case_id)
         programme.vault.settle(files)
-    programme.database.forget_deleted()
+    if not programme.database.forget_deleted():
+        raise ConflictError(
+            "The patient is erased, but a backup or another program is reading the database, so "
+            "traces remain in its files. Once that has ended, restart the service to clear them."
+        )
     return len(cases)

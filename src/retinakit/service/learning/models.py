@@ -46,7 +46,8 @@ def model_folder(programme: Programme, model_id: str) -> Path:
 def active_screener(programme: Programme) -> "Screener":
     """Asked for each photograph, so that a switch reaches every replica at once."""
     with programme.database.read() as session:
-        return screener_of(programme, _active_id(session))
+        model_id = _active_id(session)
+    return screener_of(programme, model_id)  # loading is slow, and must not hold a connection
 
 
 def screener_of(programme: Programme, model_id: str) -> "Screener":

@@ -2,12 +2,13 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, OperationalError
+import psutil
+from sqlalchemy import URL, create_engine, event, exc, func, make_url, select
 from sqlalchemy.orm import Session
 
 from retinakit.errors import RetinakitError
@@ -17,9 +18,10 @@ SQLITE_FILE = "service.sqlite"
 
 _WRITE_LOCK = 0x7265_7469_6E61  # any number that the replicas agree on
 _POSTGRES_DISK_FULL = "53100"
+_PATIENCE_SECONDS = 30
+_BUSY = "The database is busy. Try again in a minute."
+_NETWORK_FILE_SYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "fuse.sshfs"}
 _SQLITE_PRAGMAS = (
-    "busy_timeout = 30000",
-    "journal_mode = WAL",
     "synchronous = FULL",  # an acknowledged upload outlives a power cut
     "foreign_keys = ON",
     "secure_delete = ON",
@@ -30,17 +32,28 @@ class Database:
     def __init__(self, data: Path, url: str) -> None:
         self._sqlite = not url
         self._writer = threading.Lock()
+        if self._sqlite and _on_network_drive(data):
+            # Its write-ahead log needs shared memory, so a second machine would corrupt it.
+            raise RetinakitError(
+                f"{data} is on a network drive, where SQLite is not safe. "
+                "Choose a local folder, or set database_url to use PostgreSQL."
+            )
         self.engine = create_engine(
             _postgres_url(url) if url else URL.create("sqlite", database=str(data / SQLITE_FILE)),
             hide_parameters=True,  # they would put patients' names in the log
             pool_pre_ping=bool(url),
+            pool_timeout=_PATIENCE_SECONDS,
+            connect_args={} if url else {"timeout": _PATIENCE_SECONDS},
         )
         if self._sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        """One consistent snapshot. What it loads stays usable afterwards."""
+        """One consistent snapshot. What it loads stays usable afterwards.
+
+        Never write in it: SQLite refuses, without waiting, if the snapshot has gone stale.
+        """
         with self._session() as session:
             if self._sqlite:
                 session.connection().exec_driver_sql("BEGIN")
@@ -54,8 +67,7 @@ class Database:
 
         Each is done in milliseconds, and in return no check can go stale before its write.
         """
-        # Threads queue here in order, where SQLite would have them sleep and poll.
-        with self._writer, self._session() as session:
+        with self._turn(), self._session() as session:
             if self._sqlite:
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -63,18 +75,41 @@ class Database:
             yield session
             session.commit()
 
-    def forget_deleted(self) -> None:
-        """Old pages linger in SQLite's write-ahead log until it is emptied."""
-        if self._sqlite:
-            with self._writer, self._session() as session:
-                session.connection().exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def forget_deleted(self) -> bool:
+        """Empty SQLite's write-ahead log, where old pages linger. False if a reader holds on."""
+
+        def emptied() -> bool:
+            with self._turn(), self._session() as session:
+                connection = session.connection()
+                # Waiting here, as for a backup, would hold up every writer.
+                connection.detach()
+                connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            return not busy
+
+        return not self._sqlite or _patiently(emptied)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Threads queue here, where SQLite would have them sleep and poll."""
+        if not self._writer.acquire(timeout=_PATIENCE_SECONDS):
+            raise UnavailableError(_BUSY)
+        try:
+            yield
+        finally:
+            self._writer.release()
 
     @contextmanager
     def _session(self) -> Iterator[Session]:
         try:
             with Session(self.engine, expire_on_commit=False) as session:
                 yield session
-        except OperationalError as error:
+        except exc.TimeoutError:  # every connection is in use
+            raise UnavailableError(_BUSY) from None
+        except exc.DatabaseError as error:
+            # SQLite reports a damaged file as the bare class. Its other subclasses are our bugs.
+            if type(error) not in (exc.OperationalError, exc.DatabaseError):
+                raise
             if (
                 getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
                 or getattr(error.orig, "sqlstate", None) == _POSTGRES_DISK_FULL
@@ -89,13 +124,43 @@ def _postgres_url(text: str) -> URL:
         url = make_url(text)
         if url.get_backend_name() in ("postgres", "postgresql"):
             return url.set(drivername="postgresql+psycopg")
-    except (ArgumentError, ValueError):
+    except (exc.ArgumentError, ValueError):
         pass
     raise RetinakitError("database_url must look like postgresql://user:password@host/database.")
+
+
+def _on_network_drive(data: Path) -> bool:
+    folder = data.resolve()
+    mounts = [x for x in psutil.disk_partitions(all=True) if folder.is_relative_to(x.mountpoint)]
+    if not mounts:
+        return folder.drive.startswith("\\\\")  # a share that Windows has given no letter
+    # The last, since one mount can cover another.
+    mount = sorted(mounts, key=lambda x: len(x.mountpoint))[-1]
+    return mount.fstype in _NETWORK_FILE_SYSTEMS or "remote" in mount.opts.split(",")
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `read` and `write` begin their own transactions
     with closing(connection.cursor()) as cursor:
+
+        def in_wal_mode() -> bool:
+            try:
+                cursor.execute("PRAGMA journal_mode = WAL")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
+                return False
+            return True
+
+        # SQLite does not wait for this lock, which two commands on a new folder both want.
+        if not _patiently(in_wal_mode):
+            raise UnavailableError(_BUSY)
         for pragma in _SQLITE_PRAGMAS:
             cursor.execute(f"PRAGMA {pragma}")
+
+
+def _patiently(attempt: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not (done := attempt()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return done

@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from retinakit.service.access.actors import Role
 from retinakit.service.access.logins import change_password, log_in, log_out
 from retinakit.service.errors import NotLoggedInError, ThrottledError
+from retinakit.service.storage.migrations import revision_of
 from retinakit.service.web.forms import Text
 from retinakit.service.web.guard import (
     COOKIE,
@@ -26,8 +27,9 @@ router = guarded_router(*Role)
 
 @public.get("/healthz")
 def health(programme: TheProgramme) -> dict[str, str]:
-    with programme.database.read():
-        return {"status": "ok"}
+    with programme.database.read() as session:
+        revision_of(session)  # merely beginning a transaction does not touch SQLite's file
+    return {"status": "ok"}
 
 
 @public.get("/login")

@@ -4,9 +4,6 @@ from alembic import context
 
 from retinakit.service.storage.schema import Base
 
-context.configure(
-    connection=context.config.attributes["connection"],
-    target_metadata=Base.metadata,
-    render_as_batch=True,  # SQLite alters a table by copying it
-)
+# No batch mode: it drops the table that it copies, and SQLite would cascade that to other tables.
+context.configure(connection=context.config.attributes["connection"], target_metadata=Base.metadata)
 context.run_migrations()
