@@ -19,6 +19,7 @@ from retinakit.clinical.conditions import CONDITION_BY_ID
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Identity
 from retinakit.models.card import Card
+from retinakit.screening.disc import Disc
 from retinakit.screening.result import Result
 from retinakit.service.access import sites, users
 from retinakit.service.access.actors import COMMAND_LINE, Role
@@ -57,7 +58,9 @@ class ScriptedScreener:
         score = 0.9 if grade.referable else 0.1
         heat = np.zeros((8, 8), np.float32)
         heat[3, 3] = score
-        return Result(name, identity, grade, quality=90, p_referable=score, heat=heat)
+        outline = np.float32([[0.7, 0.4], [0.9, 0.4], [0.9, 0.6], [0.7, 0.6]])
+        disc = Disc(outline, 120 * outline)
+        return Result(name, identity, grade, quality=90, p_referable=score, heat=heat, disc=disc)
 
 
 def _disc():

@@ -101,6 +101,11 @@ def test_a_specialist_reads_and_signs_by_keyboard(visit, network):
     plain = colour_at(*lesion)
     page.keyboard.press("h")
     assert colour_at(*lesion)[1] > plain[1] + 20
+    disc = page.locator(".current polygon").first
+    expect(disc).to_be_visible()
+    assert disc.bounding_box()["height"] == pytest.approx(
+        0.2 * viewer.bounding_box()["height"], 0.1
+    )
     page.keyboard.type("hr")
     assert len(set(colour_at(*lesion))) == 1 and max(colour_at(*corner)) < 10
     page.keyboard.type("r++")

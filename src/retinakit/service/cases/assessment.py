@@ -41,13 +41,10 @@ def reassess(case: Case, config: Config) -> None:
     model = triage_case(case, grades, config.fields_per_eye)
     waiting = len(grades) < len(case.photographs) and model.outcome is not Outcome.REFER
     case.model_outcome = PENDING if waiting else model.outcome
-    if case.model_outcome in UNFINISHED and _failures(case, grades, model) >= (
-        config.attempts_per_eye
-    ):
-        case.escalation = case.escalation or Reason.UNGRADABLE
-
-    if any(photograph.screen_attempts > ATTEMPTS for photograph in case.photographs):
-        # Our failure and not the camera's: the photograph may well show disease.
+    failures = _failures(case, grades, model) if case.model_outcome in UNFINISHED else 0
+    # Our failure and not the camera's: the photograph may well show disease.
+    unscreenable = any(photograph.screen_attempts > ATTEMPTS for photograph in case.photographs)
+    if failures >= config.attempts_per_eye or unscreenable:
         case.escalation = case.escalation or Reason.UNGRADABLE
 
     reading = case.readings[-1] if case.readings else None

@@ -5,6 +5,8 @@ import threading
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import select
 
 from retinakit.clinical.grading import Grade, Note, Status
@@ -68,10 +70,15 @@ def _screen(programme: Programme, photograph: Photograph) -> dict[str, Any]:
     return {
         "row": result.row() | {"image": "", "patient": ""},  # these two live in the tables
         "notes": [note.name for note in result.grade.notes],
-        "heat": None if result.heat is None else result.heat.astype(float).round(2).tolist(),
+        "heat": None if result.heat is None else _rounded(result.heat, 2),
+        "disc": None if result.disc is None else _rounded(result.disc.in_picture.ravel(), 3),
         "model": screener.card.fingerprint,
         "model_name": screener.card.name,
     }
+
+
+def _rounded(values: NDArray[np.float32], decimals: int) -> Any:
+    return values.astype(float).round(decimals).tolist()
 
 
 def _save(programme: Programme, case_id: str, results: dict[str, dict[str, Any]]) -> Case | None:

@@ -60,9 +60,7 @@ def _figures(programme: Programme, screener: Screener, cases: Sequence[Case]) ->
             diseased=diseased,
             urgent=diseased and case.urgency == Urgency.URGENT,
             ungraded=None in referable,
-            referred=any(
-                answer is not False for answer in referable
-            ),  # ungraded counts as referred
+            referred=None in referable or any(referable),
         )
 
     trials = list(map_in_order(attempt, cases))

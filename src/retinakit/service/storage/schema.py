@@ -205,7 +205,7 @@ class Photograph(Base):
     """When to give up on whoever is screening it; empty once it has a result."""
     screen_attempts: Mapped[Count]
     result: Mapped[dict[str, Any] | None]
-    """`row` (as in results.csv), `notes`, `heat`, `model` and `model_name`."""
+    """`row` (as in results.csv), `notes`, `heat`, `disc`, `model` and `model_name`."""
 
 
 class Reading(Base):

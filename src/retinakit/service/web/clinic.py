@@ -102,7 +102,8 @@ def picture(programme: TheProgramme, actor: TheActor, photograph_id: str, view: 
 
 
 def _uploads(programme: Programme, form: FormData) -> list[Upload]:
-    return uploads_of(((file, eye) for eye in Eye for file in form.getlist(eye)), programme.config)
+    eyes = (Eye.RIGHT, Eye.LEFT)  # numbered as the pages show them
+    return uploads_of(((file, eye) for eye in eyes for file in form.getlist(eye)), programme.config)
 
 
 def _to_result(receipt: Receipt) -> Response:
