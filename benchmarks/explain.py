@@ -117,7 +117,7 @@ def measure(
         judge, maps = Judge(case, card, run, name), {}
         for label, explainer in explainers.items():
             start = time.process_time()
-            found = explainer.explain(case.path, name, judge.frame)
+            [found] = explainer.explain(case.path, [name], judge.frame)
             figures[label]["seconds"].append(time.process_time() - start)
             maps[label] = found.shares
             if found.reference_score is not None:

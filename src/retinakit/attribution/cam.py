@@ -3,14 +3,12 @@
 Each takes (size, size, 3) pixels and gives a (rows, columns) grid, on the scale of the score.
 """
 
-import math
-
 import torch
 from torch import Tensor, nn
 
 from retinakit.attribution.choices import UnfitMethodError
 from retinakit.attribution.recording import recorded
-from retinakit.training.export import WithMaps
+from retinakit.training.export import WithMaps, as_grid
 from retinakit.training.network import Network
 
 
@@ -47,18 +45,10 @@ def grad_cam(network: Network, pixels: Tensor, readout: Tensor) -> Tensor:
 
 
 def _cells_and_slopes(encoder: nn.Module, maps: Tensor, score: Tensor) -> tuple[Tensor, Tensor]:
-    [gradient] = torch.autograd.grad(score.sum(), maps)
-    return _as_grid(encoder, maps.detach()[0]), _as_grid(encoder, gradient[0])
-
-
-def _as_grid(encoder: nn.Module, maps: Tensor) -> Tensor:
-    """(rows, columns, width), from tokens or from either order of axes."""
-    if maps.ndim == 3:
-        return maps if getattr(encoder, "output_fmt", "") == "NHWC" else maps.permute(1, 2, 0)
-    if maps.ndim != 2:
+    if maps.ndim not in (3, 4):
         raise UnfitMethodError("it has no grid of features. Use --method expected-gradients.")
-    side = math.isqrt(len(maps) - getattr(encoder, "num_prefix_tokens", 0))
-    return maps[-side * side :].reshape(side, side, -1)
+    [gradient] = torch.autograd.grad(score.sum(), maps)
+    return as_grid(encoder, maps.detach())[0], as_grid(encoder, gradient)[0]
 
 
 def _last_attention(encoder: nn.Module) -> nn.Module:

@@ -1,6 +1,6 @@
 """From a model folder and a photograph to a map on that photograph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +23,8 @@ from retinakit.attribution.references import background_references, blurred_refe
 from retinakit.attribution.targets import readout_of
 from retinakit.errors import RetinakitError
 from retinakit.imaging.decode import ImageSource
-from retinakit.imaging.placement import Frame, merge_views, placement_of
+from retinakit.imaging.pixels import RGB
+from retinakit.imaging.placement import Frame, Placement, merge_views, placement_of
 from retinakit.imaging.preparation import Preprocessing
 from retinakit.models.card import Card
 from retinakit.training.backbones import rebuild_network
@@ -80,40 +81,49 @@ class Explainer:
             for how in {member.preprocessing for member in self._members}
         }
 
-    def explain(self, source: ImageSource, name: str, frame: Frame) -> Explanation:
-        """Why `source` gets its score for the class `name`."""
-        readout = readout_of(self.card, name)
-        parts = [
-            self._explain_member(member, attribute, source, readout, frame)
-            for member, attribute in zip(self._members, self._attributes, strict=True)
-        ]
-        references = [x.reference_score for x in parts if x.reference_score is not None]
-        return Explanation(
-            np.mean([part.shares for part in parts], axis=0),
-            float(np.mean([part.outside for part in parts])),
-            float(np.mean([part.score for part in parts])),
-            float(np.mean(references)) if references else None,
-        )
+    def explain(
+        self, source: ImageSource, names: Sequence[str], frame: Frame
+    ) -> Iterator[Explanation]:
+        """Why `source` gets its score for each class of `names`."""
+        prepared = {
+            how: (self._squares(source, how), placement_of(source, how, frame))
+            for how in self._backgrounds
+        }
+        for name in names:
+            readout = readout_of(self.card, name)
+            parts = [
+                self._explain_member(member, attribute, readout, *prepared[member.preprocessing])
+                for member, attribute in zip(self._members, self._attributes, strict=True)
+            ]
+            references = [x.reference_score for x in parts if x.reference_score is not None]
+            yield Explanation(
+                np.mean([part.shares for part in parts], axis=0),
+                float(np.mean([part.outside for part in parts])),
+                float(np.mean([part.score for part in parts])),
+                float(np.mean(references)) if references else None,
+            )
+
+    def _squares(self, source: ImageSource, how: Preprocessing) -> list[RGB]:
+        """The photograph's, then those of any references."""
+        square = how.square(source)
+        if self.method not in ADDITIVE:
+            return [square]
+        return [square, *(self._backgrounds[how] or blurred_references(square, how))]
 
     def _explain_member(
         self,
         member: _Member,
         attribute: Attribute,
-        source: ImageSource,
         readout: Tensor,
-        frame: Frame,
+        squares: Sequence[RGB],
+        placement: Placement,
     ) -> Explanation:
         how = member.preprocessing
-        square = how.square(source)
-        squares = [square]
-        if self.method in ADDITIVE:
-            squares += self._backgrounds[how] or blurred_references(square, how)
         inputs = [torch.from_numpy(how.inputs(each)) for each in squares]  # (views, size, size, 3)
         with torch.no_grad():
             score, *others = (float((member.network(x) @ readout).mean()) for x in inputs)
         views = [attribute(own, readout, rest).detach() for own, *rest in zip(*inputs, strict=True)]
         shares = merge_views(torch.stack(views).numpy(), how)
-        placement = placement_of(source, how, frame)
         magnitude = np.abs(shares)
         return Explanation(
             placement.on_picture(shares),

@@ -37,14 +37,8 @@ class WithMaps(nn.Module):
 
     def cells(self, feature_maps: Tensor) -> Tensor:
         """(B, rows, columns, width), whose mean is the pooled features where that can be."""
-        encoder, cells = self.network.encoder, feature_maps
-        if feature_maps.ndim == 3:
-            tokens = feature_maps[:, getattr(encoder, "num_prefix_tokens", 0) :]
-            rows = math.isqrt(int(tokens.shape[1]))
-            cells = tokens[:, : rows * rows].reshape(len(tokens), rows, rows, -1)
-        elif getattr(encoder, "output_fmt", "") != "NHWC":
-            cells = feature_maps.permute(0, 2, 3, 1)
-        head = getattr(encoder, "head", None)
+        encoder = self.network.encoder
+        cells, head = as_grid(encoder, feature_maps), getattr(encoder, "head", None)
         norm = head.norm if isinstance(head, NormMlpClassifierHead) else None
         norm = getattr(encoder, "fc_norm", norm)
         if not isinstance(norm, nn.LayerNorm) or len(norm.weight) != int(cells.shape[-1]):
@@ -53,6 +47,15 @@ class WithMaps(nn.Module):
         variance = cells.mean(dim=(1, 2), keepdim=True).var(-1, keepdim=True, correction=0)
         scaled: Tensor = (cells - cells.mean(-1, keepdim=True)) / (variance + norm.eps).sqrt()
         return scaled * norm.weight + norm.bias
+
+
+def as_grid(encoder: nn.Module, maps: Tensor) -> Tensor:
+    """(B, rows, columns, width), from tokens or from either order of axes."""
+    if maps.ndim == 3:
+        count = int(maps.shape[1])
+        rows = math.isqrt(count - getattr(encoder, "num_prefix_tokens", 0))
+        return maps[:, count - rows * rows :].reshape(len(maps), rows, rows, -1)
+    return maps if getattr(encoder, "output_fmt", "") == "NHWC" else maps.permute(0, 2, 3, 1)
 
 
 def export_graph(network: Network, size: int, path: Path) -> None:

@@ -146,8 +146,8 @@ class _Batch:
         frame = frame_of(source, self.max_side)
         for folder in (OVERLAYS, MAPS):
             (self.out / folder).mkdir(exist_ok=True)
-        for place, name in enumerate(names, 1):
-            found = self.explainer.explain(source, name, frame)
+        explanations = self.explainer.explain(source, names, frame)
+        for place, (name, found) in enumerate(zip(names, explanations, strict=True), 1):
             stem, words = file_stem(number, scan, place, name), captions(card, answer, name, method)
             overlay, raw = f"{OVERLAYS}/{stem}.png", f"{MAPS}/{stem}.npy"
             drawn = draw_overlay(frame.picture, found.shares, words, signed=method in ADDITIVE)

@@ -36,10 +36,8 @@ def recognition_table(scored: Scored) -> Table:
 
 def disc_table(screener: Screener, outlined: Sequence[Masked]) -> Iterator[Table]:
     def dice(photograph: Masked) -> float:
-        truth, disc = (
-            photograph.cropped(_SIDE)[1][..., 0] > 0.5,
-            screener.screen(photograph.path).disc,
-        )
+        truth = photograph.cropped(_SIDE)[1][..., 0] > 0.5
+        disc = screener.screen(photograph.path).disc
         found = np.zeros(truth.shape, np.uint8)
         if disc is not None:
             points = (disc.in_picture * _SIDE - 0.5) * 2**_SUBPIXEL_BITS

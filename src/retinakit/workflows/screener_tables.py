@@ -46,8 +46,11 @@ class Question:
                     **_about(example),
                     "label": int(truth),
                     "prediction": int(self.answer(result) is not False),
-                    f"p_{self.name}": 1.0 if result.referable is None else self.score(result),
+                    f"p_{self.name}": self.counted_score(result),
                 }
+
+    def counted_score(self, result: Result) -> float | None:
+        return 1.0 if result.referable is None else self.score(result)
 
 
 REFERRAL = Question(

@@ -64,9 +64,8 @@ def build_screener(data: Path, out: Path, recipe: ScreenerRecipe) -> None:
     card = write(model, samples=quantisation_samples(recipe, training, crops))
     card = card.model_copy(update=provenance(recipe, training, [*lesions, *discs]))
     card = _judged(model, card, recipe, validation)
-    unrounded.model_copy(update={x: getattr(card, x) for x in ("judgement", "calibration")}).write(
-        work / "float32"
-    )
+    fitted = {"judgement": card.judgement, "calibration": card.calibration}
+    unrounded.model_copy(update=fitted).write(work / "float32")
 
 
 def _judged(model: Path, card: Card, recipe: ScreenerRecipe, validation: list[Example]) -> Card:
@@ -93,8 +92,7 @@ def _threshold(diseased: Scored, recipe: ScreenerRecipe) -> float:
     """Easy sources must not hide a hard one, so each has to reach the sensitivity on its own."""
     by_source: dict[str, list[float]] = {}
     for example, result in diseased:
-        score = 1.0 if result.referable is None else result.p_referable or 0.0
-        by_source.setdefault(example.source, []).append(score)
+        by_source.setdefault(example.source, []).append(REFERRAL.counted_score(result) or 0.0)
     # Never above even odds: an eye that is more likely diseased than not is referred.
     return min(threshold_for(x, recipe.referral_sensitivity, 0.5) for x in by_source.values())
 

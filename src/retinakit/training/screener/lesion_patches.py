@@ -70,9 +70,8 @@ def transplanted_patch(
     tint, masks = _cut([donor.tint, donor.masks], rng.choice(donor.lesions), rng)
     # The lesions that matter are the lone ones, and the donors' are crowded.
     count, which = cv2.connectedComponents(np.asarray(tint.any(axis=-1), np.uint8))
-    kept = (rng.random(count) < rng.uniform(0.1, 0.8)).take(which.astype(int)) & (
-        brightest_channel(patch) > 15
-    )
+    chosen = rng.random(count) < rng.uniform(0.1, 0.8)
+    kept = chosen.take(which.astype(int)) & (brightest_channel(patch) > 15)
     # Haze flattens lesions and vessels alike.
     strength = np.float32(rng.uniform(0.7, 1.4) * np.clip(_crispness(patch) / 0.02, 0.5, 1.2))
     tinted = (patch + np.float32(12)) * np.exp(tint * kept[..., None] * strength) - 12
