@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import LocalEntryNotFoundError, XetDownloadError
 
 from retinakit import RetinakitError
 from retinakit.imaging.preparation import Preprocessing
@@ -123,6 +123,30 @@ def test_retfound_comes_from_the_hub_and_its_gate_is_explained(tmp_path, mae, mo
     assert torch.equal(encoder.cls_token, mae["cls_token"])
     with pytest.raises(RetinakitError, match=r"gated.*RETFound_mae_natureCFP"):
         find_backbone("RETFound")
+
+
+def test_a_broken_download_is_explained(monkeypatch):
+    def download(*_, **__):
+        raise XetDownloadError("connection reset")
+
+    monkeypatch.setattr(timm.models._hub, "hf_hub_download", download)
+    with pytest.raises(RetinakitError, match=r"Go online.*connection reset"):
+        find_backbone("test_convnext").network(2, 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("resnet50", 320), ("dinov2_l", 322), ("swin_b", 224), ("mixer_b16_224", 224)],
+)
+def test_a_preferred_size_gives_way_to_what_the_weights_need(name, size):
+    assert find_backbone(name).size_near(320) == size
+
+
+def test_pixels_are_normalised_as_each_backbones_weights_expect():
+    for name, grey in (("test_resnet", 0.5), ("resnet10t.c3_in1k", (0.485, 0.456, 0.406))):
+        network = find_backbone(name, pretrained=False).network(2, 32)
+        pixels = 255 * torch.tensor(grey).expand(1, 4, 4, 3)
+        assert network.normalised(pixels).abs().max() < 1e-5
 
 
 def test_layer_decay_is_retfounds(tmp_path, mae):

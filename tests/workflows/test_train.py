@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import timm
 from sklearn.metrics import roc_auc_score
 
 import retinakit
@@ -123,6 +124,30 @@ def test_validation_chooses_between_backbones(table, splits, tmp_path):
     best = history["backbone"][history["val_loss"].astype(float).idxmin()]
     assert len(history) == 2
     assert Card.read(tmp_path / "model").graphs["encoder"].architecture.startswith(best)
+
+
+def test_offline_the_default_goes_on_with_the_backbone_at_hand(
+    table, splits, tmp_path, monkeypatch
+):
+    def download(*_, **__):
+        raise ConnectionError("no network")
+
+    train(table, tmp_path / "first", splits=splits)
+    monkeypatch.setattr(timm.models._hub, "hf_hub_download", download)
+    recipe = tiny(backbones=[str(tmp_path / "first" / "model"), "test_resnet"], pretrained=True)
+    assert "Left out" in train(table, tmp_path / "second", recipe, splits=splits)
+
+
+def test_batches_of_one_and_a_class_absent_from_validation_shift_no_label(table, tmp_path):
+    kinds = read(table)["label"]
+    splits = ["train"] * 30 + ["val"] * 6 + ["test"] * 12
+    splits = ["" if x == ("val", "clear") else x[0] for x in zip(splits, kinds, strict=True)]
+    recipe = tiny("default", epochs=1)
+    single = recipe.stages[0].model_copy(update={"batch": 1})
+    train(table, tmp_path, recipe.model_copy(update={"stages": [single]}), splits=splits)
+    assert "stage 1" in set(read(tmp_path / "history.csv")["stage"])
+    found = read(tmp_path / "predictions.csv")
+    assert (found["prediction"] == found["label"]).mean() > 0.8
 
 
 def test_test_labels_decide_nothing(table, splits, tmp_path):

@@ -2,17 +2,18 @@
 
 import difflib
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import timm
-from huggingface_hub.errors import HfHubHTTPError
 
 from retinakit.clinical.conditions import CLASS_COUNT
 from retinakit.errors import RetinakitError
 from retinakit.imaging.preparation import Preprocessing
 from retinakit.models.card import Card, TrainingSource, model_folder
 from retinakit.training.backbone_folder import DECODER, ENCODER, RECORD, read_record
+from retinakit.training.hub import fetching
 from retinakit.training.network import Network
 from retinakit.training.transformers_mae import CONFIG, IMAGENET_MAE, MaeConfig, fetch, weights_in
 from retinakit.training.weights import (
@@ -75,25 +76,31 @@ class Backbone:
     decoder: Path | None = None
     """A file that may hold a masked autoencoder's decoder too."""
 
+    def size_near(self, wanted: int) -> int:
+        """The closest that its weights suit, and at which no edge of the picture is left out."""
+        if not timm.get_pretrained_cfg(self.architecture).fixed_input_size:
+            return wanted
+        plain = re.match(r"(?:vit|deit3?)_[a-z0-9]+_patch(\d+)", self.architecture)
+        if not plain:  # windows and token mixers are tied to one grid
+            return self.size
+        patch = int(self.options.get("patch_size", plain[1]))
+        return patch * max(1, round(wanted / patch))
+
     def options_at(self, size: int) -> Options:
         fixed = timm.get_pretrained_cfg(self.architecture).fixed_input_size
         return self.options | ({"img_size": size} if fixed else {})
 
     def network(self, outputs: int, size: int, *, drop_path: float = 0.0) -> Network:
         """With a new head of zeros."""
-        try:
+        from_hub = self.pretrained and self.weights is None
+        with fetching(self.architecture) if from_hub else nullcontext():
             network = Network(
                 self.architecture,
                 outputs,
-                pretrained=self.pretrained and self.weights is None,
+                pretrained=from_hub,
                 drop_path=drop_path,
                 options=self.options_at(size),
             )
-        except (HfHubHTTPError, OSError) as error:
-            raise RetinakitError(
-                f"The weights of {self.architecture} could not be downloaded "
-                f"({type(error).__name__}). Go online once, or choose another --backbone."
-            ) from error
         weights = self.weights
         if isinstance(weights, Path):
             stored = graph_weights(weights, Card.read(weights).graphs["encoder"], network)

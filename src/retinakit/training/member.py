@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -120,7 +121,9 @@ class Member:
 
         `place` is the member's in its ensemble, and `number` the stage's.
         """
-        stem = self.job.work / f"member-{place}-stage-{number}"
+        # A run begun offline may resume with another backbone, and must not mix their weights.
+        start = zlib.crc32(f"{self.backbone.name} {self.preprocessing.size} {plan.steps}".encode())
+        stem = self.job.work / f"member-{place}-stage-{number}-{start:08x}"
         best, running, finished = (stem.with_suffix(x) for x in (".best.pt", ".pt", ".json"))
         if not once(finished.exists):
             if not once(best.exists):

@@ -12,6 +12,7 @@ from retinakit.imaging.preparation import Preprocessing, mostly_fundus
 from retinakit.training.backbones import Backbone, find_backbone
 from retinakit.training.budget import Schedule, machine_speed, schedule, work_per_image
 from retinakit.training.features import features_of
+from retinakit.training.hub import UnavailableWeightsError
 from retinakit.training.member import Job, Member
 from retinakit.training.network import Network
 from retinakit.training.processes import once, start_accelerator
@@ -63,17 +64,18 @@ def _candidates(job: Job, planner: "_Planner") -> list[Member]:
     for name in recipe.backbones:
         try:
             backbone = find_backbone(name, pretrained=recipe.pretrained)
-            size = images.sizes[0] if images.sizes else backbone.size
+            size = _size_for(backbone, images.sizes)
             built.append((backbone, _network(job, backbone, size), size))
-        except RetinakitError as error:
+        except UnavailableWeightsError as error:
             # A laptop that is offline can still start from the bundled encoder.
-            if not (built and recipe.combine == "best" and error.__cause__):
+            if not (built and recipe.combine == "best"):
                 raise
             job.say(f"Left out: {error}")
     if len(images.sizes) > 1:
-        chosen = planner.affordable_size([network for _, network, _ in built])
-        if chosen != images.sizes[0]:
-            built = [(each, _network(job, each, chosen), chosen) for each, _, _ in built]
+        chosen = planner.affordable_size([(network, size) for _, network, size in built])
+        for place, (backbone, _, size) in enumerate(built):
+            if (smaller := backbone.size_near(chosen)) != size:
+                built[place] = backbone, _network(job, backbone, smaller), smaller
 
     modality = images.modality
     fundus = mostly_fundus(job.dataset.paths) if modality == "auto" else modality == "fundus"
@@ -89,6 +91,13 @@ def _candidates(job: Job, planner: "_Planner") -> list[Member]:
         job.say(f"Backbone: {backbone.name} at {size} px, preprocessing {preprocessing.method}.")
         members.append(Member(job, backbone, preprocessing, network))
     return members
+
+
+def _size_for(backbone: Backbone, sizes: Sequence[int]) -> int:
+    """A single size is an order; several are preferences, which the backbone may not suit."""
+    if len(sizes) == 1:
+        return sizes[0]
+    return backbone.size_near(sizes[0]) if sizes else backbone.size
 
 
 def _network(job: Job, backbone: Backbone, size: int) -> Network:
@@ -122,10 +131,10 @@ class _Planner:
             record.write_text(repr(machine_speed()))
         return float(record.read_text())
 
-    def affordable_size(self, networks: Sequence[Network]) -> int:
+    def affordable_size(self, networks: Sequence[tuple[Network, int]]) -> int:
         """The first size at which frozen features leave some of the budget."""
         sizes = self._job.recipe.images.sizes
-        first, *others = (work_per_image(network, sizes[0]) for network in networks)
+        first, *others = (work_per_image(network, size) for network, size in networks)
         rows = self._trial_rows if self._job.recipe.combine == "best" else len(self._job.dataset)
         seconds = (first * len(self._job.dataset) + sum(others) * rows) / self._speed
         # A budget of 0 asks for no fine-tuning, not for a hurry.

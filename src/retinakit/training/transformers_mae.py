@@ -6,12 +6,12 @@ from typing import Literal, Self
 
 import torch
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+from huggingface_hub.errors import EntryNotFoundError
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor
 
-from retinakit.errors import RetinakitError
 from retinakit.settings import faults_named
+from retinakit.training.hub import fetching
 
 CONFIG = "config.json"
 # timm has the same encoders under these names, but without their decoders.
@@ -73,17 +73,12 @@ def weights_in(folder: Path) -> Path:
 
 def fetch(repository: str) -> Path:
     """The folder with its configuration and weights."""
-    try:
+    with fetching(repository):
         hf_hub_download(repository, CONFIG)
         try:
             return Path(hf_hub_download(repository, _SAFE)).parent
         except EntryNotFoundError:
             return Path(hf_hub_download(repository, _PICKLED)).parent
-    except (HfHubHTTPError, OSError) as error:
-        raise RetinakitError(
-            f"The weights of {repository} could not be downloaded ({type(error).__name__}). "
-            "Go online once, or choose another --backbone."
-        ) from error
 
 
 def in_meta_layout(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import onnx
 import torch
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import HfHubHTTPError
 from safetensors.torch import load_file
 from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
@@ -18,6 +17,7 @@ from torch import Tensor, nn
 from retinakit.errors import RetinakitError
 from retinakit.models.card import Graph
 from retinakit.models.runner import checked_path
+from retinakit.training.hub import fetching
 from retinakit.training.transformers_mae import in_meta_layout
 
 Weights: TypeAlias = dict[str, Tensor]
@@ -72,14 +72,12 @@ def graph_weights(folder: Path, graph: Graph, like: nn.Module) -> Weights:
 
 def download_retfound(name: str) -> Path:
     repository = f"YukunZhou/{name}"
-    try:
+    gate = (
+        f"They are gated: accept the authors' terms at https://huggingface.co/{repository}, run "
+        f"`hf auth login`, and try again while online. Or pass --backbone {name}.pth."
+    )
+    with fetching("RETFound", gate):
         return Path(hf_hub_download(repository, f"{name}.pth"))
-    except (HfHubHTTPError, OSError) as error:
-        raise RetinakitError(
-            f"RETFound's weights could not be fetched ({type(error).__name__}). They are gated: "
-            f"accept the authors' terms at https://huggingface.co/{repository}, run "
-            f"`hf auth login`, and try again while online. Or pass --backbone {name}.pth."
-        ) from error
 
 
 def read_checkpoint(path: Path) -> tuple[str, Options, Weights]:
