@@ -89,9 +89,17 @@ def test_embeddings_keep_a_row_for_every_input(cli, mixed, tmp_path):
     assert list(rows["reason"] != "") == [False, True, True]
 
 
-def test_any_timm_model_embeds(table, tmp_path, monkeypatch):
+def test_embeddings_keep_their_columns_when_no_image_is_readable(model, mixed, tmp_path):
+    rows = pd.read_parquet(retinakit.embed(mixed[1:], backbone=model, out=tmp_path).path)
+    assert len(rows) == 2 and rows["feature_0"].isna().all()
+
+
+def test_any_timm_model_embeds(model, table, tmp_path, monkeypatch):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda x, **k: create(x, **k | {"pretrained": False}))
+    # An earlier `train --out test_vit` is not the backbone.
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "test_vit").symlink_to(model.parent)
     path = retinakit.embed(table, backbone="test_vit", out=tmp_path).path
     features = pd.read_parquet(path).filter(like="feature_")
     width = backbones.find_backbone("test_vit").network(1, 160).head.in_features

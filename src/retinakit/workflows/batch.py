@@ -77,7 +77,7 @@ class Batch:
             version = _status(scan.input.path, "st_size", "st_mtime_ns", "st_ctime_ns")
             self._keys.append(_key(fingerprint, self._task(position), version))
             self._present.append(version is not None)
-        self._identity = hashlib.sha256(b"".join(self._keys)).digest()
+        self._run_key = hashlib.sha256(b"".join(self._keys)).digest()
 
     def outcome(self, position: int) -> Outcome:
         if fault := self._scans[position].fault:
@@ -93,8 +93,7 @@ class Batch:
         if not (any(self._present) or self._journal.empty):
             raise RetinakitError("None of the images can be found. Is their drive connected?")
         wanted = [position for position, scan in enumerate(self._scans) if not scan.fault]
-        # An error is never final: its cause may have passed.
-        left = [x for x in wanted if not (y := self._journal.get(self._keys[x])) or y.error]
+        left = [position for position in wanted if not self._settled(position)]
         if done := len(wanted) - len(left):
             say(f"Resuming: {done:,} of {len(self._scans):,} are done.")
         if cluster:
@@ -108,6 +107,7 @@ class Batch:
                     _require_folder(self._scans[position].input.path.parent)
 
     def wrote(self, path: Path) -> bool:
+        """Whether an earlier attempt at this very batch put `path` in place."""
         return self._journal.get(self._output_key(path)) is not None
 
     def publish(self, out: Path, outputs: Sequence[str]) -> None:
@@ -160,12 +160,17 @@ class Batch:
         finally:
             self._journal.end(in_hand)
 
+    def _settled(self, position: int) -> bool:
+        """An error is never final: its cause may have passed."""
+        outcome = self._journal.get(self._keys[position])
+        return outcome is not None and not outcome.error
+
     def _task(self, position: int) -> Task:
         scan = self._scans[position]
         return Task(scan.input.path.absolute(), scan.slice, scan.input.identity)
 
     def _output_key(self, path: Path) -> bytes:
-        return _key(self._identity, path.name, _status(path, "st_size", "st_mtime_ns"))
+        return _key(self._run_key, path.name, _status(path, "st_size", "st_mtime_ns"))
 
 
 def _cluster_at(address: str | None) -> AbstractContextManager["Cluster | None"]:
@@ -190,7 +195,7 @@ def _journal_in(folder: Path) -> Iterator[Journal]:
             useful = False
         except (RetinakitError, KeyboardInterrupt):
             if useful := not journal.empty:
-                say(f"The work so far is kept in {folder}. Repeat the command to resume.")
+                say(f"The work so far is kept in {folder}; the next attempt resumes from it.")
             raise
         finally:
             journal.close()

@@ -14,6 +14,8 @@ from retinakit.models.card import model_folder
 
 CRASHED = "cannot be read: it crashed every process that tried"
 
+_DESCRIPTIONS = ("card.json", "backbone.json", "config.json")
+
 
 @dataclass(frozen=True)
 class Task:
@@ -73,4 +75,5 @@ def portable(model: str) -> str:
         return model
     path = model_folder(model) or Path(model)
     # As for `model_folder`, a folder that merely shares a backbone's name is not meant.
-    return str(path.absolute()) if path.is_file() or any(path.glob("*.json")) else model
+    local = path.is_file() or any((path / name).is_file() for name in _DESCRIPTIONS)
+    return str(path.absolute()) if local else model
