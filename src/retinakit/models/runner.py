@@ -52,7 +52,7 @@ class Runner:
         A convolutional graph can take another `size` than its own.
         """
         model = _CORE.read_model(checked_path(folder, graph))
-        if size:
+        if size not in (None, graph.preprocessing.size):
             model.reshape([1, size, size, 3])
         cores = core_count()
         settings = {
@@ -63,7 +63,14 @@ class Runner:
             # Pinned threads would wait for a core that is busy decoding while another is idle.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = _CORE.compile_model(model, "CPU", settings)
+        try:
+            compiled = _CORE.compile_model(model, "CPU", settings)
+        except RuntimeError as error:
+            raise RetinakitError(
+                f"OpenVINO cannot run {folder / graph.file} on this processor "
+                f"({str(error).strip().splitlines()[-1]}). One from Intel or AMD needs AVX, "
+                "which many Celerons, Pentiums and Atoms lack."
+            ) from error
         self._idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(cores if concurrent else 1):
             self._idle.put(compiled.create_infer_request())

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +14,7 @@ from retinakit.imaging.pixels import RGB
 from retinakit.imaging.preprocess import resized
 from retinakit.models.card import Card
 from retinakit.models.runner import Runner
+from retinakit.models.selftest import tested_runner
 from retinakit.screening.disc import Outline, disc_crop, outline_of
 from retinakit.screening.lesions import lesion_clues, oedema_clue, trimmed
 
@@ -48,11 +50,11 @@ class Looks:
 
     def __init__(self, folder: Path, card: Card, *, concurrent: bool) -> None:
         assert card.judgement is not None
-        self._folder, self._concurrent = folder, concurrent
         self._encoder, self._lesions = card.graphs["encoder"], card.graphs["lesions"]
         self.side = self._lesions.preprocessing.size
-        self._first = Runner(folder, self._encoder, concurrent=concurrent)
-        self._closer = Runner(folder, self._lesions, concurrent=concurrent)
+        self._runner = partial(tested_runner, folder, concurrent=concurrent)
+        self._first = self._runner(self._encoder, size=self._encoder.preprocessing.size)
+        self._closer = self._runner(self._lesions, size=self.side)
         self._second_size, self._lock = card.judgement.second_look, threading.Lock()
         self._second: Runner | None = None
 
@@ -71,9 +73,7 @@ class Looks:
     def second(self, square: RGB, first: Sighting) -> Sighting:
         """Larger and mirrored, and averaged with the first."""
         with self._lock:  # compiled on first need, so that a clear case does not wait for it
-            self._second = self._second or Runner(
-                self._folder, self._encoder, concurrent=self._concurrent, size=self._second_size
-            )
+            self._second = self._second or self._runner(self._encoder, size=self._second_size)
         seen = self._second(self._pixels(square[:, ::-1], self._second_size))
         logits = first.logits + _SECOND_WEIGHT * (seen.logits - first.logits)
         features = first.features + _SECOND_WEIGHT * (seen.features - first.features)
