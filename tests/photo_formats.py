@@ -1,16 +1,15 @@
 """One photograph, saved in every way that screening accepts."""
 
+import io
 import subprocess
 
 import cv2
 import numpy as np
-import pydicom
 from PIL import Image
-from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 from pydicom.uid import JPEG2000Lossless
 
-from tests.dicom_files import write_dicom
+from tests.dicom_files import replace_pixels, write_dicom
 
 
 def _pillow(suffix, mode="RGB", **options):
@@ -68,14 +67,11 @@ def _transcoded(tool, *options, raw=_dicom):
 
 
 def _dicom_jpeg_2000(rgb, stem, program):
-    dataset = pydicom.dcmread(path := _dicom(rgb, stem, program))
-    Image.fromarray(rgb).save(stream := stem.with_suffix(".j2k"), mct=1)
-    dataset.PixelData = encapsulate([stream.read_bytes()])
-    stream.unlink()
-    dataset.PhotometricInterpretation = "YBR_RCT"
-    dataset.file_meta.TransferSyntaxUID = JPEG2000Lossless
-    dataset.save_as(path)
-    return path
+    Image.fromarray(rgb).save(stream := io.BytesIO(), "JPEG2000", mct=1, no_jp2=True)
+    path = _dicom(rgb, stem, program)
+    return replace_pixels(
+        path, stream.getvalue(), JPEG2000Lossless, PhotometricInterpretation="YBR_RCT"
+    )
 
 
 FORMATS = {

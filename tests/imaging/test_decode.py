@@ -1,3 +1,4 @@
+import re
 import struct
 import zlib
 
@@ -34,7 +35,7 @@ def test_a_truncated_file_is_never_decoded(form, rgb, tmp_path, program):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("form", [form for form in FORMATS if "dicom" in form and "jpeg" in form])
+@pytest.mark.parametrize("form", [form for form in FORMATS if re.match("dicom.*(jpeg|rle)", form)])
 def test_damaged_dicom_never_ends_the_process(form, rgb, tmp_path, program):
     content = FORMATS[form](rgb[::5, ::5].copy(), tmp_path / "eye", program).read_bytes()
     start = content.index(b"\xe0\x7f\x10\x00")

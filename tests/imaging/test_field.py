@@ -1,8 +1,9 @@
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from retinakit.imaging.field import crop_to_field, find_field
@@ -27,6 +28,37 @@ def test_the_circle_is_found_clipped_off_centre_dark_or_on_white(x, y, radius, l
     assert (field.x, field.y, field.radius_x, field.radius_y) == pytest.approx(
         (x, y, radius, radius), abs=4
     )
+
+
+@given(
+    width=st.integers(224, 1200),
+    height=st.integers(224, 1200),
+    radius=st.integers(200, 330),
+    mirrored=st.booleans(),
+)
+def test_the_field_follows_a_resized_or_mirrored_copy(width, height, radius, mirrored):
+    assume(0.7 < width / height < 2.2)
+    copy = cv2.resize(disc(420, 300, radius), (width, height), interpolation=cv2.INTER_AREA)
+    field = find_field(copy[:, ::-1] if mirrored else copy)
+    assert field.has_rim and field.alone
+    x, y = 900 * field.x / width, 600 * field.y / height
+    assert (x, y) == pytest.approx((480 if mirrored else 420, 300), abs=8)
+    radii = 900 * field.radius_x / width, 600 * field.radius_y / height
+    assert radii == pytest.approx((radius, radius), rel=0.06)
+
+
+@given(arrays(np.uint8, st.tuples(st.integers(1, 6), st.integers(1, 6), st.just(3))))
+def test_any_picture_has_no_field_or_one_that_can_be_cut_out(blocks):
+    rgb = blocks.repeat(37, axis=0).repeat(29, axis=1)
+    if field := find_field(rgb):
+        assert crop_to_field(rgb, field, 32).shape == (32, 32, 3)
+
+
+def test_a_second_field_is_noticed_but_not_a_panel_or_a_shadow():
+    pair = disc(230, 300, 200) | disc(670, 300, 170)
+    panel = cv2.rectangle(disc(280, 300, 250), (600, 60), (860, 540), (90, 90, 90), cv2.FILLED)
+    halved = cv2.line(disc(450, 300, 280), (430, 0), (470, 600), (0, 0, 0), 30)
+    assert [find_field(rgb).alone for rgb in (pair, panel, halved)] == [False, True, True]
 
 
 def test_a_squashed_field_is_stretched_back():

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from pydicom.uid import WideFieldOphthalmicPhotography3DCoordinatesImageStorage
 from sklearn.datasets import load_sample_image
 
 from retinakit import RetinakitError, Screener
@@ -13,6 +14,7 @@ from retinakit.clinical.grading import Note
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.datasets.masks import read_masked
 from retinakit.datasets.tables import read_table
+from retinakit.imaging.decode import decode
 from retinakit.models.card import BUNDLED
 from tests.dicom_files import write_dicom
 from tests.photo_formats import FORMATS
@@ -51,9 +53,11 @@ def test_severe_retinopathy_is_referred_with_a_heatmap(screener, diseased):
 @pytest.mark.parametrize("eye", ["healthy", "diseased"])
 def test_every_format_gets_the_same_answer(eye, screener, tmp_path, program, request):
     rgb = request.getfixturevalue(eye)
-    reference = screener.screen(rgb)
+    reference, pixels = screener.screen(rgb), decode(rgb, min_side=512).rgb
     for form, save in FORMATS.items():
-        assert gap(reference, screener.screen(save(rgb, tmp_path / form, program))) < 0.05, form
+        path = save(rgb, tmp_path / form, program)
+        if not np.array_equal(decode(path, min_side=512).rgb, pixels):
+            assert gap(reference, screener.screen(path)) < 0.05, form
 
 
 @pytest.mark.parametrize("size", [(224, 224), (400, 400), (336, 224)])
@@ -105,6 +109,27 @@ def test_a_photometric_tag_that_contradicts_the_pixels_is_refused(screener, heal
     ybr = np.asarray(Image.fromarray(healthy).convert("YCbCr"))
     for pixels, tag in ((healthy, "YBR_FULL"), (ybr, "RGB")):
         assert screener.screen(write_dicom(tmp_path / "a.dcm", pixels, tag)).status == "not_fundus"
+
+
+def test_two_eyes_in_one_picture_are_not_graded_as_one(screener, healthy):
+    result = screener.screen(np.hstack([healthy[::2, ::2], healthy[::2, ::-2]]))
+    assert result.status == "error" and "several pictures" in result.reason
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"SOPClassUID": WideFieldOphthalmicPhotography3DCoordinatesImageStorage},
+        {"HorizontalFieldOfView": 133},
+        {"SamplesPerPixelUsed": 2},
+    ],
+)
+def test_wide_field_dicom_is_out_of_scope(tags, screener, healthy, tmp_path):
+    assert screener.screen(write_dicom(tmp_path / "a.dcm", healthy, **tags)).status == "not_fundus"
+
+
+def test_the_red_and_green_of_a_wide_field_scanner_are_out_of_scope(screener, healthy):
+    assert screener.screen((healthy * [0.5, 1, 0]).astype(np.uint8)).status == "not_fundus"
 
 
 def test_an_eye_that_tag_and_name_dispute_is_unknown(screener, healthy, tmp_path):

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeAlias
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from retinakit.clinical.identity import Identity
 from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.formats import in_srgb, read_image
 from retinakit.imaging.pixels import MAX_PIXELS, RGB, check_size, to_rgb
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | NDArray[Any]
@@ -29,17 +29,23 @@ class Picture:
     """Pixels of the file along each side of one pixel of `rgb`."""
     identity: Identity = field(default_factory=Identity)
     """From DICOM tags; empty for other formats."""
+    other_view: bool = False
+    """DICOM tags say that it is OCT, wide-field or in two colours."""
 
 
 def decode(source: ImageSource, *, min_side: int | None = None) -> Picture:
-    """Decode upright and in RGB, halving up to three times while both sides keep `min_side`."""
+    """Decode upright and in sRGB, halving up to three times while both sides keep `min_side`."""
     if isinstance(source, np.ndarray):
         return _reduced(to_rgb(source), min_side)
     with (
         unreadable_on_failure(),
         io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream,
     ):
-        return _decode_stream(stream, min_side)
+        picture, profile = _decode_stream(stream, min_side)
+        if not profile:
+            return picture
+        # After reducing, which makes it cheap.
+        return replace(picture, rgb=np.asarray(in_srgb(Image.fromarray(picture.rgb), profile)))
 
 
 @contextmanager
@@ -64,7 +70,8 @@ def is_dicom(head: bytes) -> bool:
     return head[_DICOM_MAGIC] == b"DICM"
 
 
-def _decode_stream(stream: IO[bytes], min_side: int | None) -> Picture:
+def _decode_stream(stream: IO[bytes], min_side: int | None) -> tuple[Picture, bytes | None]:
+    """The picture in the file's own colours, and their ICC profile."""
     head = stream.read(_DICOM_MAGIC.stop)
     stream.seek(0)
     if not head:
@@ -72,36 +79,23 @@ def _decode_stream(stream: IO[bytes], min_side: int | None) -> Picture:
     if is_dicom(head):
         from retinakit.imaging.dicom import read_dicom  # pydicom is slow to import
 
-        content, identity = read_dicom(stream)
-        return replace(decode(content, min_side=min_side), identity=identity)
+        found = read_dicom(stream)
+        if isinstance(found.content, bytes):
+            picture, profile = _decode_image(io.BytesIO(found.content), min_side)
+        else:
+            picture, profile = _reduced(found.content, min_side), None
+        tagged = replace(picture, identity=found.identity, other_view=found.other_view)
+        return tagged, found.profile or profile
+    return _decode_image(stream, min_side)
 
+
+def _decode_image(stream: IO[bytes], min_side: int | None) -> tuple[Picture, bytes | None]:
     image = Image.open(stream, formats=_FORMATS)
     check_size(*image.size)
-    if any(";16" in str(tile.args) for tile in image.tile) and image.format != "BMP":
-        return _reduced(_deep_samples(stream), min_side)
-    reduction = _reduction(min(image.size), min_side)
+    reduction, profile = _reduction(min(image.size), min_side), image.info.get("icc_profile")
     if image.draft(None, (image.width // reduction, image.height // reduction)):
-        return Picture(_upright_rgb(image), reduction)
-    return _reduced(_upright_rgb(image), min_side)
-
-
-def _deep_samples(stream: IO[bytes]) -> RGB:
-    # Pillow keeps only the high byte of 16-bit colour, which blacks out 12-bit sensors.
-    stream.seek(0)
-    samples = cv2.imdecode(np.frombuffer(stream.read(), np.uint8), cv2.IMREAD_UNCHANGED)
-    if samples is None:
-        raise UnreadableImageError("cannot be read: the 16-bit image is damaged or truncated")
-    return np.ascontiguousarray(to_rgb(samples)[..., ::-1])
-
-
-def _upright_rgb(image: Image.Image) -> RGB:
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        srgb = ImageCms.createProfile("sRGB")
-        transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, "CMYK", "RGB")
-        image = transform.apply(image)
-    mode = "RGBA" if image.has_transparency_data else "RGB"
-    return to_rgb(np.asarray(image if image.mode == mode else image.convert(mode)))
+        return Picture(np.asarray(read_image(image, stream)), reduction), profile
+    return _reduced(read_image(image, stream), min_side), profile
 
 
 def _reduction(short_side: int, min_side: int | None) -> int:
@@ -109,8 +103,10 @@ def _reduction(short_side: int, min_side: int | None) -> int:
     return next((step for step in (8, 4, 2) if min_side and short_side // step >= min_side), 1)
 
 
-def _reduced(rgb: RGB, min_side: int | None) -> Picture:
-    reduction = _reduction(min(rgb.shape[:2]), min_side)
+def _reduced(whole: RGB | Image.Image, min_side: int | None) -> Picture:
+    size = whole.size if isinstance(whole, Image.Image) else whole.shape[:2]
+    reduction = _reduction(min(size), min_side)
     if reduction == 1:
-        return Picture(rgb)
-    return Picture(np.asarray(Image.fromarray(rgb).reduce(reduction)), reduction)
+        return Picture(np.asarray(whole))
+    image = whole if isinstance(whole, Image.Image) else Image.fromarray(whole)
+    return Picture(np.asarray(image.reduce(reduction)), reduction)

@@ -29,6 +29,8 @@ class Field:
     """Left, top, right and bottom of the lit part, which may cut the ellipse."""
     has_rim: bool
     """False when the retina fills the frame, and the circle is only drawn round it."""
+    alone: bool = True
+    """False when the picture holds another field beside it, such as the other eye."""
 
     @property
     def diameter(self) -> float:
@@ -43,13 +45,13 @@ def find_field(rgb: RGB) -> Field | None:
     """The field, whether clipped, off centre, dark or on white; None if nothing is lit."""
     height, width = rgb.shape[:2]
     small = _shrink(rgb)
-    outline = _outline(small)
-    if outline is None:
+    outlines = _outlines(small)
+    if not outlines:
         return None
+    outline = outlines[0]
     scale = np.array([width / small.shape[1], height / small.shape[0]])
     low, high = outline.min(axis=0), outline.max(axis=0) + 1
-    on_frame = ((outline == 0) | (outline == np.array(small.shape[1::-1]) - 1)).any(axis=1)
-    fitted = _fit_rim(outline.astype(np.float64) + 0.5, ~on_frame)
+    fitted = _fit_rim(outline, small)
     # With no rim in view, the smallest circle that loses nothing.
     centre, radii = fitted or ((low + high) / 2, np.full(2, np.hypot(*(high - low)) / 2))
     # The outermost row of the search picture is part surround, which may be white.
@@ -57,7 +59,10 @@ def find_field(rgb: RGB) -> Field | None:
     left, top, right, bottom = np.rint(np.concatenate([low * scale, high * scale])).astype(int)
     (x, y), (radius_x, radius_y) = (centre * scale).tolist(), (radii * scale).tolist()
     box = (int(left), int(top), int(right), int(bottom))
-    return Field(x, y, radius_x, radius_y, box, has_rim=fitted is not None)
+    # A shadow may cut one field in two, but then both parts lie round one centre.
+    others = filter(None, (_fit_rim(other, small) for other in outlines[1:]))
+    alone = all(np.hypot(*((middle - centre) / radii)) < 1 for middle, _ in others)
+    return Field(x, y, radius_x, radius_y, box, has_rim=fitted is not None, alone=alone)
 
 
 def crop_to_field(rgb: RGB, field: Field, size: int) -> RGB:
@@ -97,8 +102,8 @@ def _shrink(rgb: RGB) -> RGB:
     return np.asarray(cv2.resize(sampled, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
 
 
-def _outline(small: RGB) -> NDArray[np.int32] | None:
-    """The (N, 2) x and y of the largest lit region's edge."""
+def _outlines(small: RGB) -> list[NDArray[np.int32]]:
+    """The (N, 2) x and y of each large lit region's edge, largest first."""
     brightness = brightest_channel(small)
     brightness[_white_surround(small)] = 0
     corners = np.sort(brightness[[0, 0, -1, -1], [0, -1, 0, -1]])
@@ -110,10 +115,13 @@ def _outline(small: RGB) -> NDArray[np.int32] | None:
     # Opening drops captions, and the grey seam between a white border and a black surround.
     opened = cv2.morphologyEx(lit, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     contours, _ = cv2.findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    largest = max(contours, key=cv2.contourArea, default=None)
-    if largest is None or cv2.contourArea(largest) < 0.01 * _SEARCH_SIDE**2:
-        return None
-    return np.asarray(largest[:, 0], dtype=np.int32)
+    large = [each for each in contours if cv2.contourArea(each) >= 0.01 * _SEARCH_SIDE**2]
+    large.sort(key=cv2.contourArea, reverse=True)
+    return [
+        np.asarray(each[:, 0], dtype=np.int32)
+        for each in large
+        if cv2.contourArea(each) >= 0.2 * cv2.contourArea(large[0])
+    ]
 
 
 def _white_surround(small: RGB) -> NDArray[np.bool_]:
@@ -127,9 +135,11 @@ def _white_surround(small: RGB) -> NDArray[np.bool_]:
 
 
 def _fit_rim(
-    outline: NDArray[np.float64], free: NDArray[np.bool_]
+    edge: NDArray[np.int32], small: RGB
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
     """Centre and radii by consensus, which ignores straight cuts, notches and shadows."""
+    free = ((edge > 0) & (edge < np.array(small.shape[1::-1]) - 1)).all(axis=1)
+    outline = edge + 0.5
     if free.sum() < 0.08 * len(outline):
         return None
     origin, unit = outline.mean(axis=0), np.ptp(outline, axis=0).max() / 2

@@ -70,14 +70,11 @@ def _dicom_tag(path: Path, keyword: str) -> str:
 def _dicom_slice(path: Path, number: int) -> RGB:
     from pydicom import dcmread
 
-    from retinakit.imaging.dicom import frame_samples
+    from retinakit.imaging.dicom_frames import frame_rgb
 
     header = dcmread(path, defer_size="1 MB")
     check_size(header.Columns, header.Rows)
-    samples = frame_samples(header, number)
-    # By the declared depth and not the brightest pixel, so that all slices share one scale.
-    rgb = to_rgb((samples.clip(0) >> max(header.BitsStored - 8, 0)).astype(np.uint8))
-    return np.invert(rgb) if header.PhotometricInterpretation == "MONOCHROME1" else rgb
+    return frame_rgb(header, number)
 
 
 # eyepy parses a whole file for any one slice, and callers ask for its slices in turn.

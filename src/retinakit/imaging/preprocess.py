@@ -30,6 +30,7 @@ class CroppedField:
     """In the decoded picture. None if nothing is lit, and then `square` is black."""
     reduction: int
     identity: Identity
+    other_view: bool = False
 
     def in_photograph(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
         """(N, 2) x and y, from shares of the square's side to the upright photograph's pixels."""
@@ -48,7 +49,7 @@ def load_field(source: ImageSource, size: int) -> CroppedField:
     square = (
         crop_to_field(picture.rgb, field, size) if field else np.zeros((size, size, 3), np.uint8)
     )
-    return CroppedField(square, field, picture.reduction, picture.identity)
+    return CroppedField(square, field, picture.reduction, picture.identity, picture.other_view)
 
 
 def resized(square: RGB, size: int) -> RGB:

@@ -101,7 +101,7 @@ def _inner(lit: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 
 def _fundus_like(small: RGB, lit: NDArray[np.uint8], *, has_rim: bool) -> bool:
-    """Rules out grey scans, colours that no retina has, and busy everyday scenes."""
+    """Rules out grey scans, colours that no fundus camera gives, and busy everyday scenes."""
     red, green, blue = cv2.mean(small, lit)[:3]
     total = red + green + blue
     return (
@@ -109,6 +109,8 @@ def _fundus_like(small: RGB, lit: NDArray[np.uint8], *, has_rim: bool) -> bool:
         and red - blue > -0.1 * total
         and red - green > -0.25 * total
         and green - blue > -0.15 * total
+        # Wide-field scanners have red and green lasers. A camera's picture with no blue is orange.
+        and (blue > 0.03 * green or green < 0.75 * red)
         # A round field earns a scarred retina the benefit of the doubt.
         and _busyness(small, lit) < (4.5 if has_rim else 2.0)
     )

@@ -14,6 +14,7 @@ from retinakit.clinical.probabilities import Probabilities, sigmoid
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.field import Field
+from retinakit.imaging.formats import SEVERAL_PICTURES
 from retinakit.imaging.pixels import RGB
 from retinakit.imaging.preprocess import CroppedField, load_field
 from retinakit.imaging.quality import assess
@@ -89,8 +90,11 @@ class Screener:
     def _judge(self, name: str, identity: Identity, cropped: CroppedField) -> Result:
         if cropped.field is None:
             return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
+        if not cropped.field.alone:  # grading one would pass over disease in the other
+            return Result(name, identity, Grade(Status.ERROR), error=SEVERAL_PICTURES)
         quality = assess(cropped)
-        seen = self.looks.first(cropped.square) if quality.fundus_like else None
+        in_scope = quality.fundus_like and not cropped.other_view
+        seen = self.looks.first(cropped.square) if in_scope else None
         if seen is None or _foreignness(seen, cropped.field) > self.judgement.foreign:
             rejected = Grade(Status.NOT_FUNDUS, notes=(Note.NOT_COLOUR_FUNDUS,))
             return Result(name, identity, rejected, picture=cropped.square)

@@ -1,0 +1,94 @@
+import io
+import struct
+
+import cv2
+import imagecodecs
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from retinakit.errors import UnreadableImageError
+from retinakit.imaging.decode import decode
+
+
+def saved(samples, form, **options):
+    Image.fromarray(samples).save(stream := io.BytesIO(), form, **options)
+    return stream.getvalue()
+
+
+def gap(source, expected):
+    return np.abs(decode(source).rgb.astype(int) - np.atleast_3d(expected)).mean()
+
+
+@pytest.mark.parametrize("form", ["PNG", "TIFF"])
+@pytest.mark.parametrize("deep", [False, True])
+def test_every_orientation_is_turned_as_pillow_turns_it(form, deep, small_rgb):
+    shallow = small_rgb[..., 0] if deep else small_rgb
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(saved(shallow, "PNG", exif=exif))))
+        samples = shallow.astype(np.uint16) * 257 if deep else shallow
+        assert gap(saved(samples, form, exif=exif), np.asarray(upright)) == 0
+
+
+def test_an_odd_exif_tag_does_not_stop_a_turn(small_rgb):
+    upside_down = struct.pack("<HHII", 0x0112, 3, 1, 3)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + upside_down + resolution_as_text + bytes(4)
+    assert gap(saved(small_rgb[::-1, ::-1], "JPEG", exif=exif, quality=95), small_rgb) < 2.5
+
+
+@pytest.mark.parametrize("form", ["PNG", "TIFF", "JPEG"])
+def test_adobe_rgb_becomes_srgb_and_a_damaged_profile_is_ignored(form, small_rgb):
+    adobe, srgb = (imagecodecs.cms_profile(name) for name in ("adobergb", "srgb"))
+    duller = imagecodecs.cms_transform(small_rgb, srgb, adobe, colorspace="rgb")
+    assert gap(saved(duller, form, icc_profile=adobe), small_rgb) < 3.5 < gap(duller, small_rgb)
+    plain = decode(saved(small_rgb, form)).rgb
+    for profile in (srgb, adobe[:200]):
+        assert gap(saved(small_rgb, form, icc_profile=profile), plain) == 0
+
+
+def test_deep_tiffs_in_planes_inverted_or_of_floats(small_rgb):
+    deep, grey = small_rgb.astype(np.uint16) * 16, small_rgb[..., 0]
+    planes = np.ascontiguousarray(deep.transpose(2, 0, 1))
+    assert gap(imagecodecs.tiff_encode(planes, photometric=2, planarconfig=2), small_rgb) == 0
+    assert gap(imagecodecs.tiff_encode(~(grey.astype(np.uint16) * 257), photometric=0), grey) == 0
+    assert gap(saved((grey / 255).astype(np.float32), "TIFF"), grey) == 0
+
+
+@pytest.mark.parametrize("factor", [256, 257])
+def test_a_dark_picture_scaled_to_16_bits_stays_dark(factor, small_rgb):
+    png = cv2.imencode(".png", (small_rgb[..., ::-1] // 5).astype(np.uint16) * factor)[1]
+    assert gap(png.tobytes(), small_rgb // 5) == 0
+
+
+@pytest.mark.parametrize("opacity", [0, 255])
+def test_an_unused_fourth_channel(opacity, small_rgb):
+    rgba = np.dstack([small_rgb, np.full(small_rgb.shape[:2], opacity, np.uint8)])
+    assert gap(saved(rgba, "PNG"), small_rgb) == 0
+
+
+@pytest.mark.parametrize("form", ["TIFF", "PNG", "WEBP"])
+def test_several_pictures_in_one_file_are_refused(form, small_rgb):
+    other_eye = Image.fromarray(small_rgb[:, ::-1])
+    with pytest.raises(UnreadableImageError, match="several pictures"):
+        decode(saved(small_rgb, form, save_all=True, append_images=[other_eye]))
+
+
+def test_a_tiffs_preview_is_no_second_picture(small_rgb):
+    preview = Image.fromarray(small_rgb[::4, ::4])
+    assert gap(saved(small_rgb, "TIFF", save_all=True, append_images=[preview]), small_rgb) == 0
+
+
+def test_a_jpeg_that_ends_early_is_not_filled_with_grey(small_rgb):
+    jpeg = saved(small_rgb, "JPEG", quality=95)
+    with pytest.raises(UnreadableImageError, match="end of the picture is missing"):
+        decode(jpeg[: len(jpeg) // 2] + b"\xff\xd9")
+
+
+def test_a_png_with_a_changed_byte_is_refused(small_rgb):
+    png = saved(small_rgb, "PNG")
+    for offset in range(100, len(png) - 100, len(png) // 40):
+        with pytest.raises(UnreadableImageError):
+            decode(png[:offset] + bytes([png[offset] ^ 1]) + png[offset + 1 :])
