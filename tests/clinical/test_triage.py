@@ -64,6 +64,26 @@ def test_cleared_means_both_eyes_healthy_and_nothing_referable(photos):
     assert (outcome == "cleared") == (not diseased and {("l", "0.0"), ("r", "0.0")} <= set(photos))
 
 
+PHOTOS = st.builds(
+    lambda eye, verdict, field, only_eye: photo(f"{eye}:{verdict}", field=field, only_eye=only_eye),
+    st.sampled_from("lr?"),
+    st.sampled_from(["0.0", "0.0", "0.3", "27", "6", "retake", "error", "not_fundus"]),
+    st.sampled_from(["", "disc", "macula"]),
+    st.sampled_from([None, None, *Eye]),
+)
+
+
+@given(st.lists(PHOTOS, max_size=6), st.integers(1, 2), st.data())
+def test_order_changes_nothing_and_an_ungraded_photograph_never_helps(photos, fields, data):
+    result = triage(photos, fields_per_eye=fields)
+    assert triage(data.draw(st.permutations(photos)), fields_per_eye=fields) == result
+    failed = photo(data.draw(st.sampled_from(["l:retake", "r:error", "?:not_fundus"])))
+    more = triage([*photos, failed], fields_per_eye=fields)
+    assert (more.outcome == "refer") == (result.outcome == "refer")
+    assert more.outcome != "cleared" or result.outcome == "cleared"
+    assert all(result.urgency.rank >= grade.urgency.rank for _, grade in photos if grade.referable)
+
+
 @pytest.mark.parametrize(
     ("left", "right", "outcomes"),
     [

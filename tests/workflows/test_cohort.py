@@ -164,6 +164,10 @@ def test_code_ranges():
             {"scans": SCANS.replace("case", "007"), "events": EVENTS.replace("case", "7")},
             "row 2: patient '7' is '007'",
         ),
+        (
+            {"scans": SCANS.replace("case", "12"), "events": EVENTS.replace("case", "12.0")},
+            "row 2: patient '12.0' is '12'",
+        ),
     ],
 )
 def test_unusable_input_is_refused_and_nothing_is_written(build, tmp_path, options, message):

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 from dateutil import parser
 
@@ -27,8 +28,8 @@ _DEFAULT_DAYS = (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2))
 def each_distinct(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
     """`cells.map(read)`, but reading each text once however many rows repeat it."""
     codes, texts = pd.factorize(cells)
-    values = pd.Series(list(map(read, texts.tolist())), dtype=object)
-    return values.take(codes).set_axis(cells.index).rename(cells.name)
+    values = np.array(list(map(read, texts.tolist())), dtype=object)
+    return pd.Series(values[codes], cells.index, object, cells.name)
 
 
 def is_unknown(cells: pd.Series) -> pd.Series:

@@ -93,7 +93,8 @@ def cohort(
     if "modality" in table:
         tables |= {f"cohort_{kind}.csv": rows for kind, rows in table.groupby("modality")}
     for name, rows in tables.items():
-        write_table(out / name, list(rows.columns), rows.astype(object).to_dict("records"))
+        columns, cells = list(rows.columns), rows.to_numpy(object).tolist()
+        write_table(out / name, columns, (dict(zip(columns, row, strict=True)) for row in cells))
     write_table(out / "exclusions.csv", [f.name for f in fields(Step)], map(asdict, chosen.steps))
     return CohortSummary(table, chosen.steps, notes)
 
