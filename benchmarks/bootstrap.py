@@ -7,25 +7,15 @@ draws are timed and multiplied up.
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from interfaces_inputs import simulate
 from sklearn import metrics
-
-
-def simulate(rows: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    shares = 1 / np.arange(1, classes + 1)
-    labels = rng.choice(classes, rows, p=shares / shares.sum())
-    signal = rng.normal(size=(rows, classes)) + 3 * np.eye(classes)[labels]
-    return labels, softmax(2 * signal, axis=1).round(6)
+from timing import RETINAKIT, timed
 
 
 def scikit_learn(labels: np.ndarray, scores: np.ndarray) -> dict[str, float]:
@@ -51,13 +41,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         table = pd.DataFrame(scores).add_prefix("p_").assign(label=labels)
-        table.to_csv(folder / "predictions.csv", index_label="image")
-        command = [Path(sys.executable).with_name("retinakit"), "evaluate", "predictions.csv"]
-        start = time.perf_counter()
-        subprocess.run([*command, "--out=out", f"--draws={options.draws}"], cwd=folder, check=True)
-        seconds = time.perf_counter() - start
+        table.to_csv(path := folder / "predictions.csv", index_label="image")
+        command = [RETINAKIT, "evaluate", path, "--out", folder / "out", "--draws", options.draws]
+        seconds, cpu_seconds, megabytes = timed(*command)
         ours = json.loads((folder / "out" / "metrics.json").read_text())["overall"]
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 
     gap = max(abs(ours[name]["value"] - v) for name, v in scikit_learn(labels, scores).items())
     rng, start = np.random.default_rng(0), time.perf_counter()
@@ -67,8 +54,8 @@ def main() -> None:
     loop = (time.perf_counter() - start) / options.loop_draws * options.draws
 
     print(f"{options.rows:,} rows, {options.classes} classes, {options.draws:,} draws")
-    print(f"retinakit evaluate: {seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU")
-    print(f"peak memory: {usage.ru_maxrss / 1024:.0f} MiB")
+    print(f"retinakit evaluate: {seconds:.1f} s, {cpu_seconds:.1f} s of CPU")
+    print(f"peak memory: {megabytes:.0f} MB")
     print(f"scikit-learn loop: {loop:.0f} s, from {options.loop_draws} draws")
     print(f"speed-up: {loop / seconds:.0f} times; largest difference in a metric: {gap:.1e}")
 

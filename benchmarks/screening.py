@@ -11,13 +11,13 @@ pass alone, at their better batch size.
 
 import argparse
 import itertools
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from timing import RETINAKIT, Cost, timed
 
 from retinakit.datasets.tables import read_table
 from retinakit.parallel import core_count
@@ -27,7 +27,6 @@ PEERS = {
     "Cen's ensemble (299 px)": (["inception_resnet_v2", "legacy_xception", "inception_v3"], 299),
     "ViT-S/14 (392 px)": (["vit_small_patch14_reg4_dinov2"], 392),
 }
-RETINAKIT = Path(sys.executable).with_name("retinakit")
 
 
 def peer_rate(names: list[str], size: int) -> float:
@@ -51,19 +50,17 @@ def peer_rate(names: list[str], size: int) -> float:
     return max(rates)
 
 
-def timed(*command: object) -> tuple[float, float]:
-    """Seconds and peak megabytes of a process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+def link_as_patients(photos: list[Path], count: int, folder: Path) -> None:
+    """`photos` in turn, named for the pattern {patient}_{eye}."""
+    folder.mkdir(exist_ok=True)
+    for number, photo in zip(range(count), itertools.cycle(photos)):
+        name = f"{number // 2:05}_{'LR'[number % 2]}{photo.suffix}"
+        (folder / name).symlink_to(photo.resolve())
 
 
-def screen(photos: list[Path], count: int, work: Path, *options: str) -> tuple[float, float]:
+def screen(photos: list[Path], count: int, work: Path, *options: str) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        for number, photo in zip(range(count), itertools.cycle(photos)):
-            Path(folder, f"{number // 2:05}_{'LR'[number % 2]}{photo.suffix}").symlink_to(photo)
+        link_as_patients(photos, count, Path(folder))
         options += ("--pattern", "{patient}_{eye}", "--overwrite")
         return timed(RETINAKIT, "screen", folder, "--out", work, *options)
 
@@ -120,22 +117,21 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        first = min(screen(every, 1, work)[0] for _ in range(3))
-        imports = min(timed(sys.executable, "-c", "import torch, timm")[0] for _ in range(3))
+        first = min(screen(every, 1, work).seconds for _ in range(3))
+        imports = min(timed(sys.executable, "-c", "import torch, timm").seconds for _ in range(3))
         print(f"Start to first result: {first:.2f} s; import torch, timm: {imports:.2f} s")
         rates = {}
         for name, photos in groups.items():
-            bare, _ = screen(photos, args.count, work, "--no-report")
-            full, peak = screen(photos, args.count, work)
+            bare = screen(photos, args.count, work, "--no-report").seconds
+            full, _, peak = screen(photos, args.count, work)
             rates[name] = args.count / bare
             print(f"{name}: {rates[name]:.1f}/s; report x{full / bare:.2f}; {peak:.0f} MB")
         for count in (500, args.scale) if args.scale else ():
-            seconds, peak = screen(every, count, work)
+            seconds, _, peak = screen(every, count, work)
             print(f"{count} with the report: {count / seconds:.1f}/s, {peak:.0f} MB", flush=True)
         if args.scale:
             print("That report:", browse(work / "report.html"))
 
-    # Last, since a child's peak memory counts what its parent held when it started.
     for peer, (names, size) in PEERS.items():
         rate = peer_rate(names, size)
         ratios = ", ".join(f"{name} x{ours / rate:.1f}" for name, ours in rates.items())

@@ -22,7 +22,9 @@ from datetime import timedelta
 from pathlib import Path
 
 import httpx2
+from screening import screen
 from sqlalchemy import func, insert, select
+from timing import RETINAKIT
 
 from retinakit.datasets.inputs import images_in
 from retinakit.parallel import core_count
@@ -32,35 +34,33 @@ from retinakit.service.access.users import add_user
 from retinakit.service.programme import Programme
 from retinakit.service.storage.schema import Case, Patient, Site, new_id, now
 
-RETINAKIT = Path(sys.executable).with_name("retinakit")
 UPLOADERS = 20
 PASSWORD = "only for this benchmark"
 
 
 def screen_seconds(photos: list[Path], *options: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        (inputs := Path(folder, "photos")).mkdir()
-        for number, photo in enumerate(photos):
-            (inputs / f"{number // 2}_{'LR'[number % 2]}{photo.suffix}").symlink_to(photo.resolve())
-        command = [RETINAKIT, "screen", inputs, "--out", f"{folder}/out", *options]
-        start = time.perf_counter()
-        subprocess.run([*command, "--pattern", "{patient}_{eye}"], check=True, capture_output=True)
-        return time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as out:
+        return screen(photos, len(photos), Path(out), *options).seconds
 
 
 @contextmanager
-def served(data: Path) -> Iterator[httpx2.Client]:
+def served(data: Path, *, from_python: bool = False) -> Iterator[tuple[httpx2.Client, int]]:
+    """A client of a server that has begun to answer, and that server's process id."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    process = subprocess.Popen([RETINAKIT, "serve", "--data", data, "--port", str(port)])
+    call = f"import retinakit; retinakit.serve({str(data)!r}, port={port})"
+    command = [RETINAKIT, "serve", "--data", data, "--port", str(port)]
+    process = subprocess.Popen([sys.executable, "-c", call] if from_python else command)
     try:
         client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=300, trust_env=False)
         while process.poll() is None:
             with suppress(httpx2.ConnectError):
                 client.get("/healthz")
                 break
-            time.sleep(0.2)
-        yield client
+            time.sleep(0.05)
+        else:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+        yield client, process.pid
     finally:
         process.terminate()
         process.wait()
@@ -146,7 +146,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as data, Programme(data) as programme:
         token = issue_token(programme, COMMAND_LINE, "Benchmark")
         add_user(programme, COMMAND_LINE, "reader", PASSWORD, role=Role.SPECIALIST)
-        with served(Path(data)) as client:
+        with served(Path(data)) as (client, _):
             seconds, waits, errors = upload_all(client, token, photos)
             rate = len(photos) / seconds
             print(
