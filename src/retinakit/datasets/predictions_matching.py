@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,12 +19,15 @@ _EXTENSION = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)$"
 _NOT_PLAIN = r"^$|\\|//|/$|(?:^|/)\.\.?(?:/|$)"
 _SHOWN = 3
 
+Keys = Callable[[pd.Series], Iterator[pd.Series]]
+"""The other names of paths, each indexed as its path is."""
+
 
 def plain_paths(cells: pd.Series) -> pd.Series:
     """With forward slashes, and no needless "." or ".."."""
-    odd = cells.str.contains(_NOT_PLAIN).to_numpy(bool)
+    odd = np.flatnonzero(cells.str.contains(_NOT_PLAIN))
     plain = cells.copy()
-    plain.iloc[odd] = [posixpath.normpath(cell.replace("\\", "/")) for cell in cells[odd].tolist()]
+    plain.iloc[odd] = [posixpath.normpath(cell.replace("\\", "/")) for cell in cells.iloc[odd]]
     return plain
 
 
@@ -82,7 +85,7 @@ def _match_images(
     codes = pd.factorize(pd.concat([theirs, ours]))[0][len(theirs) :]
     matches = np.where(codes < len(theirs), codes, -1)
     # Last, one path may end with the other: "left/7.jpg" is in "/photos/left/7.jpg".
-    stages = [
+    stages: list[tuple[Keys, Keys]] = [
         (partial(_places, source), partial(_places, other)),
         (_whole, _endings),
         (_endings, _whole),
