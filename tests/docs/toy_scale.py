@@ -11,7 +11,7 @@ from retinakit.training.backbones import Backbone, find_backbone
 from tests.training.tiny_screener import write_tiny_screener
 from tests.training.toy import SIZE
 
-_MOST = {"epochs": 1, "warm_up_epochs": 0, "folds": 2, "decoder_depth": 1, "size": SIZE}
+_MOST = {"epochs": 1, "warm_up_epochs": 0, "batch": 8, "folds": 2, "decoder_depth": 1, "size": SIZE}
 _FIRST_ONLY = ("backbones", "seeds", "fractions")
 
 
