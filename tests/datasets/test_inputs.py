@@ -82,3 +82,44 @@ def test_unusable_tables(tmp_path, rows, message):
     (tmp_path / "list.csv").write_text(f"image,eye\n{rows}\n")
     with pytest.raises(RetinakitError, match=message):
         collect_inputs(tmp_path / "list.csv")
+
+
+@pytest.mark.parametrize(
+    "text", ["NA", "n.a.", "#N/A", "NaN", "<null>", "None", "ANONYMOUS", "Anónimo", "--", "#REF!"]
+)
+def test_a_placeholder_is_no_patient_and_gives_way_to_a_real_id(text):
+    assert Identity(text).patient == ""
+    assert Identity(text).completed_by(Identity("7")).patient == "7"
+
+
+@pytest.mark.parametrize("text", ["0", "NA-1", "anon07", "Nancy", "王", "A"])
+def test_an_id_that_only_resembles_a_placeholder_stays(text):
+    assert Identity(text).patient == text
+
+
+@pytest.mark.parametrize(
+    ("morning", "afternoon", "next_day"),
+    [
+        ("2026-01-02", "2026-01-02 14:05:09.5", "2026-01-03 09:30:00"),
+        ("2026-01-02T09:30:00+01:00", "2026-01-02T14:05:00Z", "2026-01-03T09:30:00+01:00"),
+        ("1/2/26 9:30 AM", "1/2/26, 2:05 p. m.", "1/3/26 9:30 AM"),
+        ("2026:01:02 09:30:00", "2026:01:02 14:05:00", "2026:01:03 09:30:00"),
+        ("Jan 2 09:30:00 2026", "Jan 2 14:05:00 2026", "Jan 2 09:30:00 2027"),
+        ("20260102093000.25", "20260102_140500", "20260103093000"),
+        ("46024.39", "46024.58", "46025.39"),
+        ("Mon 09:30", "Mon 09:30", "Mon 14:05"),
+        ("", "NA", "2026-01-03"),
+    ],
+)
+def test_the_day_makes_the_visit(tmp_path, morning, afternoon, next_day):
+    (table := tmp_path / "list.csv").write_text(
+        f"image;date\na.jpg;{morning}\nb.jpg;{afternoon}\nc.jpg;{next_day}\n"
+    )
+    first, second, third = (item.identity.visit for item in collect_inputs(table))
+    assert first == second != third
+
+
+def test_a_time_in_a_files_name_does_not_split_the_visit():
+    assert (
+        Pattern("{patient} {date}").match(Path("7 2026-01-02_09-30-00.jpg")).visit == "2026-01-02"
+    )

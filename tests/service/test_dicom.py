@@ -106,6 +106,7 @@ def test_only_listed_callers_at_their_own_address_are_let_in(network, dcmtk, mon
 def test_unusable_objects_are_refused_so_that_the_sender_knows(network, dcmtk):
     for content in (
         dicom_photo(PatientID=""),
+        dicom_photo(PatientID="Anonymous"),
         dicom_photo(StudyInstanceUID=""),
         dicom_photo(Rows=60_000, Columns=60_000),
         dicom_photo(image=Image.new("RGB", (1500, 1500))),

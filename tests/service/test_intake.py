@@ -82,6 +82,16 @@ def test_repeating_an_upload_adds_nothing_even_at_once_or_days_later(network):
     assert len(network.rows(Photograph)) == len(network.files()) == 2
 
 
+@sqlite_only
+def test_placeholders_are_neither_patients_nor_visits(network):
+    refused = network.post("Unknown", right="0.0")
+    assert refused.is_client_error and "no patient id" in refused.text
+    assert not network.rows(Patient)
+    first = network.upload("P1", right=dicom_photo(laterality="R", PatientID="ANON"), visit="n/a")
+    later = dicom_photo(PatientID="ANON", StudyDate="20250105")
+    assert network.upload("P1", left=later, visit="n/a")["id"] != first["id"]
+
+
 def test_visits_sites_and_names_are_never_pooled(network):
     first = network.upload(right="0.0", name="Ana Silva")
     others = [

@@ -42,6 +42,12 @@ def test_equal_ids_from_other_sites_or_visits_are_not_pooled():
     assert len(pooled(table, Unit.PATIENT)) == 3
 
 
+def test_placeholder_ids_are_not_pooled_and_one_days_times_are():
+    dates = ["2026-01-02 09:30", "2026-01-02 09:31"] * 2
+    table = arrays([0] * 4, [0.1] * 4, patient=["NA", "NA", "7", "7"], date=dates)
+    assert pooled(table, Unit.PATIENT).rows["patient"].tolist() == ["NA", "NA", "7"]
+
+
 def test_a_patient_has_the_worse_grade_or_the_mean_of_one_label():
     scores = [[0.8, 0.1, 0.1], [0.1, 0.3, 0.6]]
     table = arrays(np.eye(3)[[0, 1]], scores, task=Task.MULTICLASS, patient=["a", "a"])

@@ -100,3 +100,10 @@ def test_screening_uses_no_network_no_home_folder_no_pytorch_and_no_dask(tmp_pat
     )
     assert run.stdout.strip() == "[] False"
     assert not list(home.iterdir())
+
+
+def test_people_who_share_a_placeholder_id_are_not_cleared_together(cli, photos, tmp_path):
+    photos("in/unknown_L.jpg", "in/unknown_R.jpg")
+    cli("screen", "in", "--out", "out", "--pattern", "{patient}_{eye}", "--no-report")
+    visits = [(row["patient"], row["outcome"]) for row in rows(tmp_path / "out/patients.csv")]
+    assert visits == [("", "incomplete")] * 2

@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from typing import Self
 
+from retinakit.clinical.missing import known_id
+
 
 class Eye(StrEnum):
     LEFT = "left"
@@ -21,6 +23,7 @@ class Identity:
     """Ids are text as typed, leading zeros included; what is not known is empty."""
 
     patient: str = ""
+    """Never a placeholder such as `NA`, under which different people would be pooled."""
     eye: Eye | None = None
     site: str = ""
     visit: str = ""
@@ -28,6 +31,9 @@ class Identity:
     """Which view of the eye, such as `macula` or `disc`."""
     only_eye: Eye | None = None
     """Recorded for a patient who has one eye."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "patient", known_id(self.patient))
 
     def completed_by(self, other: Self) -> Self:
         """This identity, with its gaps filled from `other`."""

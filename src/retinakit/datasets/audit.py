@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from retinakit.datasets.cells import UNKNOWN, folded
+from retinakit.clinical.missing import UNKNOWN
+from retinakit.datasets.cells import folded
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.listing import Listing
 from retinakit.datasets.splits import Leak, find_leaks

@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
+from retinakit.clinical.missing import UNKNOWN
+from retinakit.datasets.days import CLOCK
 from retinakit.datasets.faults import Faults
 from retinakit.errors import RetinakitError
-
-UNKNOWN = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"})
 
 _ANSWERS = {
     **dict.fromkeys(("yes", "y", "true", "positive", "present", "wahr", "vrai", "verdadero"), 1.0),
     **dict.fromkeys(("no", "n", "false", "negative", "absent", "falsch", "faux", "falso"), 0.0),
 }
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
-_CLOCK = r"[T\s]\d{1,2}:\d{2}(:\d{2}([.,]\d+)?)?(\s?[AaPp][Mm])?(Z|\s?[+-]\d{2}:?\d{2})?"
 _YEAR_FIRST = re.compile(r"\d{4}")
 # Parsed against two defaults, a date that lacks its day, month or year comes out differently.
 _DEFAULT_DAYS = (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2))
@@ -69,7 +68,7 @@ def read_numbers(cells: pd.Series, faults: Faults, advice: str = "") -> pd.Serie
 def read_dates(cells: pd.Series, faults: Faults) -> pd.Series:
     """NaT where empty. Day and month are told apart by the whole column, and never guessed."""
     # Without the time of day, even a million rows hold few texts to parse.
-    days = cells.str.replace(_CLOCK, " ", regex=True).str.strip()
+    days = cells.str.replace(CLOCK, " ", regex=True).str.strip()
     texts = days[~is_unknown(days)].unique().tolist()
     readings = [{text: _date(text, day_first) for text in texts} for day_first in (True, False)]
     unread = [text for text in texts if not any(reading[text] for reading in readings)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from retinakit.clinical.identity import EYE_SPELLINGS, Eye, Identity
+from retinakit.datasets.days import visit_of
 from retinakit.datasets.pattern import Pattern
 from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
 from retinakit.errors import RetinakitError
@@ -102,7 +103,7 @@ def _listed(table_path: Path, *, alone: bool) -> Iterator[Input]:
             patient=cells.get("patient", ""),
             eye=_eye(cells.get("eye", ""), where),
             site=cells.get("site", ""),
-            visit=f"{cells.get('date', '')} {cells.get('visit', '')}".strip(),
+            visit=visit_of(cells.get("date", ""), cells.get("visit", "")),
             field=cells.get("field", ""),
             only_eye=_eye(cells.get("only_eye", ""), where),
         )

@@ -4,6 +4,7 @@ import re
 from pathlib import PurePath
 
 from retinakit.clinical.identity import EYE_SPELLINGS, Identity
+from retinakit.datasets.days import visit_of
 from retinakit.errors import RetinakitError
 
 _ANY_NAME = "[^/]+?"
@@ -51,7 +52,7 @@ class Pattern:
                     patient=values["patient"],
                     eye=EYE_SPELLINGS.get(values["eye"].casefold()),
                     site=values["site"],
-                    visit=f"{values['date']} {values['visit']}".strip(),
+                    visit=visit_of(values["date"], values["visit"]),
                     field=values["field"],
                 )
         return None

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from retinakit.datasets.cells import UNKNOWN, answer, folded, number
+from retinakit.clinical.missing import UNKNOWN
+from retinakit.datasets.cells import answer, folded, number
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.predictions import Floats, by_value
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from retinakit.datasets.cells import UNKNOWN, number, read_numbers
+from retinakit.clinical.missing import UNKNOWN
+from retinakit.datasets.cells import number, read_numbers
 from retinakit.datasets.faults import Faults, rows_named
 from retinakit.datasets.predictions import EVEN_ODDS, Floats, Predictions
 from retinakit.datasets.predictions_labels import ClassNames, read_answers

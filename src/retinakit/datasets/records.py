@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from retinakit.clinical.identity import EYE_SPELLINGS
+from retinakit.clinical.missing import known_id
 from retinakit.datasets.cells import each_distinct, folded, read_dates, read_numbers
 from retinakit.datasets.codes import Codes
 from retinakit.datasets.faults import Faults
@@ -20,6 +21,7 @@ _MODALITIES = {
     **dict.fromkeys(("fundus", "cfp", "photo", "op"), "fundus"),
     **dict.fromkeys(("oct", "opt"), "oct"),
 }
+_NO_PATIENT = "the patient cell is empty or a placeholder"
 _DAYS_A_YEAR = 365.25
 
 
@@ -33,7 +35,7 @@ def read_scans(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     cells = table.reindex(columns=["patient", "date", "eye", *optional], fill_value="").astype(str)
     scans = pd.DataFrame(
         {
-            "patient": cells["patient"].str.casefold(),
+            "patient": _patients(cells),
             "date": read_dates(cells["date"], faults),
             "eye": _spelled(cells["eye"], _EYES, faults),
             "modality": _spelled(cells["modality"], _MODALITIES, faults)
@@ -44,8 +46,8 @@ def read_scans(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
     lived = (scans["date"] - read_dates(cells["birth_date"], faults)).dt.days / _DAYS_A_YEAR
     scans["age"] = read_numbers(cells["age"], faults).fillna(lived)
-    for column in ("image", "patient"):
-        faults.add_all(table[column] == "", f"the {column} cell is empty")
+    faults.add_all(table["image"] == "", "the image cell is empty")
+    faults.add_all(scans["patient"] == "", _NO_PATIENT)
     faults.add_all(scans["follow_up_end"] < scans["date"], "follow_up_end is before the scan")
     faults.raise_any()
     faults.add_all(scans["date"].isna(), "the date is missing")
@@ -62,7 +64,7 @@ def read_events(
     distinct = table["code"].unique().tolist()
     events = pd.DataFrame(
         {
-            "patient": table["patient"].str.casefold(),
+            "patient": _patients(table),
             "date": read_dates(table["date"], faults),
             "outcome": table["code"].isin(list(filter(codes.match, distinct))),
             "excluding": table["code"].isin(list(filter(excluded.match, distinct))),
@@ -73,7 +75,7 @@ def read_events(
         events["eye"] = _spelled(table["eye"][events["outcome"]], eyes, faults)
     # Passing over any of these would turn a case into a control.
     relevant = events["outcome"] | events["excluding"]
-    faults.add_all(relevant & (events["patient"] == ""), "the patient cell is empty")
+    faults.add_all(relevant & (events["patient"] == ""), _NO_PATIENT)
     scanned = set(scans["patient"].tolist())
     unrecorded = {_unpadded(id_): id_ for id_ in scanned - set(events["patient"].tolist())}
     for row, patient in events["patient"][relevant].items():
@@ -83,6 +85,10 @@ def read_events(
     faults.add_all(relevant & events["date"].isna(), "the date is missing")
     faults.raise_any()
     return events
+
+
+def _patients(table: pd.DataFrame) -> pd.Series:
+    return each_distinct(table["patient"], known_id).astype(str).str.casefold()
 
 
 def _unpadded(patient: str) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from retinakit.datasets.cells import UNKNOWN, number
+from retinakit.clinical.missing import UNKNOWN
+from retinakit.datasets.cells import number
 from retinakit.datasets.predictions import Floats, Predictions, by_value
 from retinakit.errors import RetinakitError
 from retinakit.stats.estimate import Estimate

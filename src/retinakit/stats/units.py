@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.identity import EYE_SPELLINGS
+from retinakit.clinical.missing import known_id
+from retinakit.datasets.days import day_of
 from retinakit.datasets.predictions import Floats, Predictions, by_value, ids_of
 from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
@@ -43,7 +45,11 @@ def pooled(table: Predictions, unit: Unit) -> Predictions:
     if unit is Unit.IMAGE:
         return table
     side = by_value(ids_of(table.rows, "eye"), lambda text: str(EYE_SPELLINGS.get(text, text)))
-    visits = ids_of(table.rows, "patient", *_VISIT)
+    readers = {"patient": known_id, "date": day_of}
+    read = {
+        name: by_value(table.rows[name], readers[name]) for name in readers if name in table.rows
+    }
+    visits = ids_of(table.rows.assign(**read), "patient", *_VISIT)
     alone = "\0" + table.rows["image"]
     eye_of = pd.factorize((visits + "\n" + side).where((visits != "") & (side != ""), alone))[0]
     eye_graded = np.bincount(eye_of, table.graded) > 0

@@ -9,6 +9,7 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from retinakit.clinical.missing import known_id
 from retinakit.errors import RetinakitError
 from retinakit.service.access.actors import Actor
 from retinakit.service.access.audit import record
@@ -45,12 +46,14 @@ def receive(
 ) -> Receipt:
     """Photographs join the patient's case of the same visit, or start one."""
     identifier = checked(patient, "patient id")
+    if not known_id(identifier):
+        raise RetinakitError(f"{identifier!r} is no patient id. Give each patient their own.")
     dates = {upload.tags.visit for upload in uploads} - {""}
     if len(dates) > 1:
         raise RetinakitError("These DICOM files are from different days. Send each visit alone.")
     draft = Case(
         name=checked(name, "patient's name", required=False),
-        visit=checked(visit, "visit", required=False) or tidied("".join(dates)),
+        visit=known_id(checked(visit, "visit", required=False)) or tidied("".join(dates)),
         only_eye=parse_eye(only_eye),
         note=checked_note(note),
         sampled=random.random() < programme.config.review_share,
