@@ -45,6 +45,16 @@ def test_a_graph_that_ignores_its_input_is_refused_though_its_checksum_is_right(
         load(tmp_path, deaf)
 
 
+def test_a_head_that_ignores_sound_features_is_refused(tmp_path, monkeypatch):
+    def outputs(_, pixels):
+        return {"features": pixels, "maps": pixels, "logits": np.ones(69)}
+
+    shutil.copy(BUNDLED / LESIONS.file, tmp_path)
+    monkeypatch.setattr(Runner, "outputs", outputs)
+    with pytest.raises(RetinakitError, match="do not follow the picture"):
+        load(tmp_path)
+
+
 def test_recorded_outputs_pass_until_the_preprocessing_changes(tmp_path):
     shutil.copy(BUNDLED / LESIONS.file, tmp_path)
     judgement = CARD.judgement.model_copy(update={"second_look": 64})

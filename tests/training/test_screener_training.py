@@ -92,6 +92,12 @@ def test_int8_follows_float32_and_maps_average_to_their_logits(run):
     assert exact.maps.mean(axis=(1, 2)) == pytest.approx(exact.logits, abs=1e-3)
 
 
+def test_the_finished_model_has_known_outputs_for_its_self_test(run):
+    model = run / "run" / "model"
+    known = (model / "selftest.json").read_text()
+    assert all(graph.sha256 in known for graph in Card.read(model).graphs.values())
+
+
 def test_lesion_clues_are_weighed_by_what_they_tell():
     rng, mapping = np.random.default_rng(0), LabelMapping(MAPPING, "jsiec")
     sick = np.arange(80) % 2

@@ -14,6 +14,7 @@ def write_tiny_screener(folder):
     """It takes every eye for healthy."""
     torch.manual_seed(0)
     network = Network("test_convnext", CLASS_COUNT + len(CONDITION_IDS), pretrained=False)
+    network.head.weight.data.normal_(0, 0.01)  # or the self-test would refuse it
     network.head.bias.data[:CLASS_COUNT] = torch.tensor([2.0] + [-3.0] * (CLASS_COUNT - 1))
     write_screener(
         Networks(network, Readouts(network), LesionNetwork()),

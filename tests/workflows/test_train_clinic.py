@@ -7,6 +7,7 @@ import torch
 import retinakit
 from retinakit import RetinakitError
 from retinakit.clinical.conditions import CLASS_COUNT, CONDITION_IDS
+from retinakit.models.card import Card
 from retinakit.stats.fitting import threshold_for
 from retinakit.training.backbones import rebuild_network
 from tests.training.tiny_screener import write_tiny_screener
@@ -39,6 +40,9 @@ def test_a_screener_learns_the_clinics_conditions_and_keeps_the_rest(cli, old, t
     assert changed == ["head.weight", "head.bias"]
     assert (before["head.bias"] != after["head.bias"]).nonzero().flatten().tolist() == [0, 1, 27]
 
+    encoder = Card.read(tmp_path / "model").graphs["encoder"]
+    assert encoder.sha256 in (tmp_path / "model" / "selftest.json").read_text()
+
     was, now = read(tmp_path / "old.csv"), read(tmp_path / "predictions.csv")
     diseased = now["label"] != "0.0"
     assert "true" not in set(was["referable"]) and set(now["referable"][diseased]) == {"true"}
@@ -59,7 +63,8 @@ def test_labels_of_the_clinics_own_go_through_a_mapping(old, table, tmp_path):
         "us,grade,0,0.0,,,no\nus,grade,1,1.0,,,yes\nus,grade,2,1.1,,,yes\n"
     )
     model = retinakit.train(table, mapping=mapping, **options)
-    moved = rebuild_network(model).head.weight.any(dim=1).nonzero().flatten().tolist()
+    before, after = (rebuild_network(x).head.weight for x in (old, model))
+    moved = (before != after).any(dim=1).nonzero().flatten().tolist()
     assert moved == [0, 1, *(CLASS_COUNT + CONDITION_IDS.index(x) for x in ("1.0", "1.1"))]
     assert set(read(tmp_path / "run" / "predictions.csv")["label"]) == {"yes", "no"}
 

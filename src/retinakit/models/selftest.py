@@ -57,7 +57,7 @@ def _key(graph: Graph, size: int) -> str:
 
 def _heeding_outputs(runner: Runner, folder: Path, graph: Graph, size: int) -> _Outputs:
     outputs, others = (_outputs(runner, graph, size, rings) for rings in (6, 20))
-    name = "features" if "features" in outputs else "maps"
+    name = "logits" if "logits" in outputs else "maps"
     if not 1e-6 < np.abs(outputs[name] - others[name]).max() < np.inf:
         raise RetinakitError(
             f"{folder / graph.file} fails its self-test: its outputs do not follow the picture."

@@ -16,6 +16,7 @@ from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.preprocess import load_field
 from retinakit.models.card import Card, checksum, model_folder
+from retinakit.models.selftest import record_known_outputs
 from retinakit.parallel import map_in_order
 from retinakit.screening.looks import Sighting
 from retinakit.screening.screener import Screener
@@ -133,6 +134,7 @@ def _write_adapted(
     graph = graph.model_copy(update={"sha256": checksum(new / graph.file)})
     card = card.model_copy(update={"graphs": card.graphs | {"encoder": graph}})
     card.write(new)
+    record_known_outputs(new)
     return card, outcome
 
 

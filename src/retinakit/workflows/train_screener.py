@@ -10,6 +10,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.preprocess import load_field
 from retinakit.models.calibration import Calibration
 from retinakit.models.card import Card
+from retinakit.models.selftest import record_known_outputs
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
 from retinakit.reports.model_card import as_figures, write_model_card
@@ -64,6 +65,7 @@ def build_screener(data: Path, out: Path, recipe: ScreenerRecipe) -> None:
     card = write(model, samples=quantisation_samples(recipe, training, crops))
     card = card.model_copy(update=provenance(recipe, training, [*lesions, *discs]))
     card = _judged(model, card, recipe, validation)
+    record_known_outputs(model)
     fitted = {"judgement": card.judgement, "calibration": card.calibration}
     unrounded.model_copy(update=fitted).write(work / "float32")
 
