@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retinakit.datasets.locate import find_files
 from retinakit.datasets.spreadsheet import write_table
 from retinakit.datasets.tables import image_path, read_table
 from retinakit.errors import RetinakitError
@@ -140,6 +141,7 @@ def test_faults_are_named(saved, content, message):
         "images\\Left eye.jpg",
         ".\\IMAGES\\left eye.JPG",
         "C:\\Users\\ana\\study\\images\\Left eye.jpg",
+        "\\\\server\\share\\images\\Left eye.jpg",
         "Left eye.jpg",
         "Left eye",
     ],
@@ -148,6 +150,7 @@ def test_paths_written_on_another_computer(tmp_path, cell):
     (tmp_path / "images").mkdir()
     (tmp_path / "images" / "Left eye.jpg").touch()
     assert image_path(tmp_path / "t.csv", cell).samefile(tmp_path / "images" / "Left eye.jpg")
+    assert list(find_files(tmp_path, [cell])) == [image_path(tmp_path / "t.csv", cell)]
 
 
 @pytest.mark.parametrize("cell", ["a", "D:\\other clinic\\a.jpg", "b.jpg", "x" * 300, "a\0"])
@@ -155,3 +158,4 @@ def test_a_doubtful_path_is_never_matched_to_another_file(tmp_path, cell):
     for name in ("a.jpg", "a.png"):
         (tmp_path / name).touch()
     assert image_path(tmp_path / "t.csv", cell) == tmp_path / cell.replace("\\", "/")
+    assert list(find_files(tmp_path, [cell])) == [None]

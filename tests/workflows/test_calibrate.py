@@ -98,7 +98,10 @@ def test_photographs_that_fitted_it_are_refused_as_its_test_under_any_name(model
     assert 1 <= figures["set_size"]["value"] <= 3
 
     shutil.copy(tmp_path / "old" / "0009.jpg", tmp_path / "new" / "0001.jpg")
-    assert Card.read(tuned).calibration.was_fitted_on(tmp_path / "new" / "0001.jpg")
+    calibration, copy = Card.read(tuned).calibration, tmp_path / "new" / "0001.jpg"
+    assert calibration.was_fitted_on(copy)
+    assert calibration.model_dump_json() == Card.read(tuned).calibration.model_dump_json()
+    assert not calibration.model_copy(update={"fitted_on": ["a:b"]}).was_fitted_on(copy)
     with pytest.raises(RetinakitError, match=r"row 3: '0001.jpg' and 0 more fitted"):
         retinakit.evaluate(tmp_path / "new" / "p.csv", **options)
 
@@ -121,7 +124,9 @@ def test_a_clinic_tunes_a_screener_to_its_own_grades(cli, model, tmp_path, colum
     truth = saved(pd.DataFrame({"image": results["image"], column: labels}), tmp_path / "t.csv")
     given = model("screening", Card.read(BUNDLED).classes, thresholds={"referable": 0.5})
     inputs = saved(results, tmp_path / "results.csv"), "--truth", truth
+    (given / "selftest.json").write_text("{}")
     assert cli("calibrate", *inputs, "--model", given, "--out", tmp_path)[0] == 0
+    assert (tmp_path / "model" / "selftest.json").read_text() == "{}"
 
     calibration = Card.read(tmp_path / "model").calibration
     chances = [Probabilities.from_logits(row, calibration.temperature) for row in logits]

@@ -1,48 +1,69 @@
 """Find the file that a table's cell means, when the table was written on another computer."""
 
+import ntpath
 import os
 import unicodedata
 from collections import defaultdict
-from functools import lru_cache
-from pathlib import Path, PureWindowsPath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
 
 _SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".vol", ".e2e"}
+
+_Names = dict[str, list[str]]
 
 
 def locate(folder: Path, cell: str) -> Path:
     """The path as written, unless that is absent and exactly one file fits it loosely."""
-    written = folder / cell.replace("\\", "/")
-    if os.path.exists(written):
+    if os.path.exists(written := folder / cell.replace("\\", "/")):
         return written
-    typed = PureWindowsPath(cell)
-    parts = typed.parts
-    if Path(cell).is_absolute():
-        folder, tails = Path(written.anchor), [written.parts[1:]]
-    elif typed.anchor:
-        # A file name alone could be another patient's, so its folder must agree too.
-        tails = [parts[start:] for start in range(1, len(parts) - 1)]
-        if _key(typed.parent.name) == _key(folder.absolute().name):
-            tails.append(parts[-1:])
-    else:
-        tails = [parts, ("images", *parts)] if parts else []
-    return next(filter(None, (_loosely(folder, tail) for tail in tails)), written)
+    return Path(_loose_match(str(folder), cell, _names_in) or written)
 
 
-def _loosely(place: Path, parts: tuple[str, ...]) -> Path | None:
+def find_files(folder: Path, cells: Iterable[str]) -> Iterator[Path | None]:
+    """As `locate`, but None where there is no file, and quick however many are absent."""
+    start, names_in = str(folder), cache(_names_in)
+    for cell in cells:
+        written = os.path.join(start, cell.replace("\\", "/"))
+        found = written if os.path.isfile(written) else _loose_match(start, cell, names_in)
+        yield Path(found) if found else None
+
+
+# Paths are text from here on: building a `Path` costs more than the search.
+def _loose_match(folder: str, cell: str, names_in: Callable[[str], _Names]) -> str | None:
+    drive, rest = ntpath.splitdrive(cell.replace("\\", "/"))
+    parts = [part for part in rest.split("/") if part not in ("", ".")]
+    if os.path.isabs(cell):
+        return _loosely(f"{drive}/", parts, names_in)
+    if not drive and not rest.startswith("/"):
+        return _loosely(folder, parts, names_in) or _loosely(folder, ["images", *parts], names_in)
+    # A file name alone could be another patient's, so its folder must agree too.
+    tails = [parts[start:] for start in range(len(parts) - 1)]
+    if len(parts) > 1 and _key(parts[-2]) == _key(os.path.basename(os.path.abspath(folder))):
+        tails.append(parts[-1:])
+    return next(filter(None, (_loosely(folder, tail, names_in) for tail in tails)), None)
+
+
+def _loosely(place: str, parts: Sequence[str], names_in: Callable[[str], _Names]) -> str | None:
     for part in parts:
-        try:
-            names = _entries(place, place.stat().st_mtime_ns).get(_key(part), [])
-        except (OSError, ValueError):
+        names = names_in(place).get(_key(part), [])
+        exact = part == ".." or part in names
+        if not exact and len(names) != 1:
             return None
-        if part not in (*names, "..") and len(names) != 1:
-            return None
-        place /= part if part in (*names, "..") else names[0]
+        place = os.path.join(place, part if exact else names[0])
     return place if os.path.isfile(place) else None
+
+
+def _names_in(folder: str) -> _Names:
+    try:
+        return _entries(folder, os.stat(folder).st_mtime_ns)
+    except (OSError, ValueError):
+        return {}
 
 
 # Shuffled rows visit every class folder in turn, and must not list each one again.
 @lru_cache(maxsize=4096)
-def _entries(folder: Path, _modified: int) -> dict[str, list[str]]:
+def _entries(folder: str, _modified: int) -> _Names:
     """A folder's names, under every spelling that may stand for them."""
     names = defaultdict(list)
     for name in os.listdir(folder):

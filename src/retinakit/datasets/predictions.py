@@ -1,6 +1,5 @@
 """A model's predictions beside the truth, as arrays."""
 
-import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from retinakit.datasets.tables import image_path
+from retinakit.datasets.locate import find_files
 from retinakit.datasets.targets import Task
 
 Floats = NDArray[np.float64]
@@ -119,14 +118,17 @@ class Predictions:
     def files(self, folder: Path | None = None) -> list[Path | None]:
         """Each row's image, where it can be found; `folder` is looked in first."""
         bases = (base.absolute() for base in (folder, self.source.parent, Path()) if base)
-        places = [(base / "table", "image") for base in dict.fromkeys(bases)]
+        places = [(base, "image") for base in dict.fromkeys(bases)]
         if self.truth_source:
-            places.insert(0, (self.truth_source, TRUTH_FILE))
+            places.insert(0, (self.truth_source.parent, TRUTH_FILE))
         found: list[Path | None] = [None] * len(self)
-        for table, column in places:
-            for row, cell in enumerate(self.rows[column].tolist()):
-                if not found[row] and os.path.isfile(path := image_path(table, cell)):
-                    found[row] = path
+        for base, column in places:
+            cells = self.rows[column].tolist()
+            lacking = [row for row, path in enumerate(found) if path is None]
+            for row, path in zip(
+                lacking, find_files(base, (cells[x] for x in lacking)), strict=True
+            ):
+                found[row] = path
         return found
 
 

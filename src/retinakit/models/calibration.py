@@ -4,8 +4,10 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,8 +64,16 @@ class Calibration(Settings):
         """The `fitted` column of a calibrated model's tables, by which `evaluate` refuses a row."""
         if not self.fitted_on or not os.access(file, os.R_OK) or not file.is_file():
             return False
-        content = f":{digest(file.read_bytes())}"
-        return any(entry.endswith(content) for entry in self.fitted_on)
+        return digest(file.read_bytes()) in self.fitted_contents
+
+    @cached_property
+    def fitted_contents(self) -> frozenset[str]:
+        return frozenset(entry.partition(":")[2] for entry in self.fitted_on)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("fitted_contents", None)  # pydantic copies it, though `fitted_on` may change
+        return copy
 
     def screening_set(
         self, p_referable: float, conditions: Mapping[str, float]

@@ -78,7 +78,7 @@ def fitted_rows(table: Predictions, calibration: Calibration, images: Path | Non
     if not calibration.fitted_on:
         return np.zeros(len(table), bool)
     fitted = [entry.partition(":")[::2] for entry in calibration.fitted_on]
-    names, contents = {name for name, _ in fitted}, {content for _, content in fitted}
+    names, contents = {name for name, _ in fitted}, calibration.fitted_contents
     unseen = {name for name, content in fitted if not content}
     rows = (entry.partition(":")[::2] for entry in digests(table, images))
     return np.array([c in contents or name in unseen if c else name in names for name, c in rows])
