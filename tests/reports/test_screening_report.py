@@ -78,6 +78,7 @@ def test_a_long_report_comes_in_linked_parts(open_report, monkeypatch):
     monkeypatch.setattr("retinakit.reports.screening._PHOTOGRAPHS_PER_PART", 2)
     page = open_report()
     assert page.locator("#parts a").all_text_contents() == ["2 Refer", "1 Retake", "1 Cleared"]
+    assert "only the part that is open" in page.locator("body").inner_text()
     page.click("text=1 Cleared")
     assert page.locator("h1").text_content().endswith("(3/3)")
     assert page.locator("section .heat").count() == 2
