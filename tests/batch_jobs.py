@@ -9,7 +9,8 @@ from PIL import Image, ImageEnhance
 
 from retinakit.datasets.inputs import collect_inputs
 from retinakit.imaging.decode import unreadable_on_failure
-from retinakit.models.card import Card, Graph, Preprocessing, checksum
+from retinakit.imaging.preparation import Preprocessing
+from retinakit.models.card import Card, Graph, checksum
 from retinakit.workflows.batch import Destination, run_batch
 from retinakit.workflows.batch_job import Outcome, Work
 from retinakit.workflows.predict_inputs import Scan

@@ -25,7 +25,7 @@ from retinakit.imaging.oct import dicom_patient
 SPLITS = ("train", "val", "test")
 GROUPING_COLUMNS = ("patient", "group")
 
-_SPLIT_SPELLINGS = {
+SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -112,7 +112,7 @@ def _folder_table(folder: Path) -> pd.DataFrame:
     for file in images_in(folder):
         relative = file.relative_to(folder)
         folders = [name for name in relative.parts[:-1] if not _WRAPPER.fullmatch(name)]
-        split = next((name for name in folders if name.casefold() in _SPLIT_SPELLINGS), "")
+        split = next((name for name in folders if name.casefold() in SPLIT_SPELLINGS), "")
         label = next((name for name in folders if name != split), "")
         rows.append((relative.as_posix(), label, split))
     table = pd.DataFrame(rows, range(1, len(rows) + 1), ["image", "label", "split"], dtype=str)
@@ -124,7 +124,7 @@ def _folder_table(folder: Path) -> pd.DataFrame:
 
 
 def standard_splits(cells: pd.Series, faults: Faults) -> pd.Series:
-    splits = cells.str.casefold().map(_SPLIT_SPELLINGS)
+    splits = cells.str.casefold().map(SPLIT_SPELLINGS)
     for row, text in cells[splits.isna()].items():
         faults.add(row, f"split {text!r} is not train, val or test")
     return splits

@@ -12,7 +12,7 @@ from retinakit.clinical.grading import Status
 from retinakit.datasets.cells import number
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.groups import linked_groups
-from retinakit.datasets.listing import read_listing, standard_splits
+from retinakit.datasets.listing import SPLIT_SPELLINGS, read_listing
 from retinakit.datasets.predictions import TRUTH_FILE, Flags, Floats, by_value, ids_of
 from retinakit.datasets.predictions_matching import check_keys, match_rows, row_keys
 from retinakit.datasets.tables import read_table
@@ -94,8 +94,7 @@ def prefixed(table: pd.DataFrame, prefix: str) -> list[str]:
 
 def plain_split(text: str) -> str:
     """As train, val or test; or another name, such as "external", in lower case."""
-    standard = standard_splits(pd.Series([text]), Faults(Path())).fillna(text.casefold())
-    return str(standard.iloc[0])
+    return SPLIT_SPELLINGS.get(text.casefold(), text.casefold())
 
 
 def read_sheet(

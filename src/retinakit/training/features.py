@@ -45,7 +45,7 @@ def features_of(
 
     if cache is None:
         return np.stack(shared_out(compute, rows))
-    store, model = cache / "features.sqlite", _identity(network, preprocessing)
+    store, model = cache / "features.sqlite", network_digest(network, preprocessing)
 
     def cached(part: Sequence[int]) -> list[NDArray[np.float32]]:
         # By content, so that no change to a file or a model can meet stale features.
@@ -63,7 +63,7 @@ def features_of(
     return np.stack([x for start in starts for x in cached(rows[start:][:_IMAGES_PER_SAVE])])
 
 
-def _identity(network: Network, preprocessing: Preprocessing) -> bytes:
+def network_digest(network: Network, preprocessing: Preprocessing) -> bytes:
     digest = hashlib.sha256(f"{preprocessing!r}{network.mean}{network.std}".encode())
     for name, tensor in network.encoder.state_dict().items():
         digest.update(name.encode() + tensor.cpu().numpy().tobytes())

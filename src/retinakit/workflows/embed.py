@@ -82,7 +82,7 @@ class _Embedding:
             return predictor.features, predictor.card.fingerprint
         require_training(f"The backbone {self.backbone}, which is not a model folder,")
         from retinakit.training.backbones import find_backbone
-        from retinakit.training.features import _identity, batch_features
+        from retinakit.training.features import batch_features, network_digest
         from retinakit.training.processes import start_accelerator
 
         backbone = find_backbone(self.backbone)
@@ -92,7 +92,7 @@ class _Embedding:
             how = how.without_field()
         return (
             lambda source: batch_features(network, [inputs_of(source, how)])[0, 0],
-            f"{backbone.architecture} {_identity(network, how).hex()[:12]}",
+            f"{backbone.architecture} {network_digest(network, how).hex()[:12]}",
         )
 
 

@@ -23,9 +23,7 @@ from retinakit.stats.evaluation import Evaluation, Plan, evaluate_views
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import Summary, summarise
 from retinakit.stats.units import Unit
-from retinakit.workflows.arguments import as_names
-from retinakit.workflows.arguments import as_path as as_path
-from retinakit.workflows.arguments import as_paths as as_paths
+from retinakit.workflows.arguments import as_names, as_path, as_paths
 from retinakit.workflows.evaluate_guard import as_test
 from retinakit.workflows.output import claim_output
 
