@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -26,7 +28,10 @@ def example_photo():
 @pytest.fixture(scope="session")
 def program():
     """The path of a system program, or a skip that names it."""
-    return lambda name: shutil.which(name) or pytest.skip(f"{name} is not installed")
+    # pynetdicom installs a storescu of its own beside Python, which would hide DCMTK's.
+    own = Path(sys.prefix, "bin") if sys.prefix != sys.base_prefix else None
+    path = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != own)
+    return lambda name: shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
 
 
 @pytest.fixture(scope="session")

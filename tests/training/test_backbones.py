@@ -99,6 +99,12 @@ def test_no_weight_is_left_random(tmp_path, mae, lost):
         find_backbone(save_mae(tmp_path / "a.pth", mae)).network(3, 224)
 
 
+def test_a_checkpoint_of_another_architecture_is_refused(tmp_path):
+    torch.save(timm.create_model("test_resnet").state_dict(), tmp_path / "a.pth")
+    with pytest.raises(RetinakitError, match=r"a\.pth is not a vision transformer"):
+        find_backbone(str(tmp_path / "a.pth"))
+
+
 def test_a_checkpoint_cannot_run_code(tmp_path):
     class Trap:
         def __reduce__(self):
