@@ -168,6 +168,7 @@ def test_code_ranges():
             {"scans": SCANS.replace("case", "12"), "events": EVENTS.replace("case", "12.0")},
             "row 2: patient '12.0' is '12'",
         ),
+        ({"scans": SCANS.replace("lost", "NA")}, "row 9: the patient cell is empty or a place"),
     ],
 )
 def test_unusable_input_is_refused_and_nothing_is_written(build, tmp_path, options, message):

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 from dateutil import parser
 
@@ -24,11 +23,14 @@ _YEAR_FIRST = re.compile(r"\d{4}")
 _DEFAULT_DAYS = (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2))
 
 
-def each_distinct(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
-    """`cells.map(read)`, but reading each text once however many rows repeat it."""
+def by_value(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
+    """As `cells.map(read)`, but each distinct text is read once."""
     codes, texts = pd.factorize(cells)
-    values = np.array(list(map(read, texts.tolist())), dtype=object)
-    return pd.Series(values[codes], cells.index, object, cells.name)
+    return (
+        pd.Series(list(map(read, texts.tolist())), name=cells.name)
+        .take(codes)
+        .set_axis(cells.index)
+    )
 
 
 def is_unknown(cells: pd.Series) -> pd.Series:
@@ -54,7 +56,7 @@ def answer(text: str) -> float | None:
 
 def read_numbers(cells: pd.Series, faults: Faults, advice: str = "") -> pd.Series:
     """NaN where unknown."""
-    values = each_distinct(cells, number).astype(float)
+    values = by_value(cells, number).astype(float)
     for row, text in cells[values.isna() & ~is_unknown(cells)].items():
         faults.add(row, f"{cells.name} {text!r} is not a number{advice}")
     # Beside "950", "1,250" may be a thousand times what it is beside "0,950".

@@ -1,6 +1,6 @@
 """A model's predictions beside the truth, as arrays."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from retinakit.datasets.cells import by_value
 from retinakit.datasets.locate import find_files
 from retinakit.datasets.targets import Task
 
@@ -146,13 +147,3 @@ def ids_of(rows: pd.DataFrame, key: str, *within: str) -> pd.Series:
         if name in rows:
             ids = ids + "\n" + rows[name]
     return by_value(ids, str.casefold).where(rows[key] != "", "")
-
-
-def by_value(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
-    """As `cells.map(read)`, but each distinct text is read once."""
-    codes, texts = pd.factorize(cells)
-    return (
-        pd.Series(list(map(read, texts.tolist())), name=cells.name)
-        .take(codes)
-        .set_axis(cells.index)
-    )

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from retinakit.clinical.missing import UNKNOWN
-from retinakit.datasets.cells import answer, folded, number
+from retinakit.datasets.cells import answer, by_value, folded, number
 from retinakit.datasets.faults import Faults
-from retinakit.datasets.predictions import Floats, by_value
+from retinakit.datasets.predictions import Floats
 
 _FOLDER_STYLE = re.compile(r"(\d+(?:\.\d)?)[. ]\s*[^\W\d_].*")
 _NO_FINDING = "none"

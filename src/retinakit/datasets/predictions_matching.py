@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from retinakit.datasets.cells import number
+from retinakit.datasets.cells import by_value, number
 from retinakit.datasets.faults import Faults
-from retinakit.datasets.predictions import by_value
 from retinakit.errors import RetinakitError
 
 _EXTENSION = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)$"

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from retinakit.clinical.grading import Status
-from retinakit.datasets.cells import number
+from retinakit.datasets.cells import by_value, number
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.listing import SPLIT_SPELLINGS, read_listing
-from retinakit.datasets.predictions import TRUTH_FILE, Flags, Floats, by_value, ids_of
+from retinakit.datasets.predictions import TRUTH_FILE, Flags, Floats, ids_of
 from retinakit.datasets.predictions_matching import check_keys, match_rows, row_keys
 from retinakit.datasets.tables import read_table
 from retinakit.errors import RetinakitError

@@ -7,7 +7,7 @@ import pandas as pd
 
 from retinakit.clinical.identity import EYE_SPELLINGS
 from retinakit.clinical.missing import known_id
-from retinakit.datasets.cells import each_distinct, folded, read_dates, read_numbers
+from retinakit.datasets.cells import by_value, folded, read_dates, read_numbers
 from retinakit.datasets.codes import Codes
 from retinakit.datasets.faults import Faults
 from retinakit.datasets.tables import read_table
@@ -88,7 +88,7 @@ def read_events(
 
 
 def _patients(table: pd.DataFrame) -> pd.Series:
-    return each_distinct(table["patient"], known_id).astype(str).str.casefold()
+    return by_value(table["patient"], known_id).astype(str).str.casefold()
 
 
 def _unpadded(patient: str) -> str:
@@ -97,7 +97,7 @@ def _unpadded(patient: str) -> str:
 
 
 def _spelled(cells: pd.Series, spellings: Mapping[str, str], faults: Faults) -> pd.Series:
-    values = each_distinct(cells, lambda text: spellings.get(folded(text)))
+    values = by_value(cells, lambda text: spellings.get(folded(text)))
     allowed = " or ".join(filter(None, dict.fromkeys(spellings.values())))
     for row, text in cells[values.isna()].items():
         faults.add(row, f"{cells.name} {text!r} is not {allowed}")

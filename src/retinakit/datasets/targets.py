@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.conditions import CONDITIONS
-from retinakit.datasets.cells import answer, each_distinct, folded, is_unknown, number, read_numbers
+from retinakit.datasets.cells import answer, by_value, folded, is_unknown, number, read_numbers
 from retinakit.datasets.faults import Faults
 from retinakit.errors import RetinakitError
 
@@ -85,7 +85,7 @@ def _tidied(cells: pd.Series) -> pd.Series:
     if all(number(text) is not None or answer(text) is not None for text in known):
         cells = cells.mask(unknown, "")
     spelling = _commonest_spellings(Counter(cells.tolist()))
-    return each_distinct(cells, lambda text: spelling[folded(text)]).astype(str)
+    return by_value(cells, lambda text: spelling[folded(text)]).astype(str)
 
 
 def _commonest_spellings(texts: Counter[str]) -> dict[str, str]:
@@ -98,7 +98,7 @@ def _inferred_task(cells: pd.Series, from_folders: bool) -> Task:
     names = set(cells.unique().tolist())
     if len(names) <= 2:
         return Task.BINARY
-    numeric = cells[each_distinct(cells, number).notna()]
+    numeric = cells[by_value(cells, number).notna()]
     share = len(numeric) / len(cells)
     if share > 0.5:
         task = _task_of_numbers(numeric, from_folders)
@@ -162,7 +162,7 @@ def _natural_order(name: str) -> tuple[float, list[str | int]]:
 
 
 def _answers(cells: pd.Series, faults: Faults) -> NDArray[np.float32]:
-    values = each_distinct(cells, answer).astype(float)
+    values = by_value(cells, answer).astype(float)
     for row, text in cells[values.isna() & ~is_unknown(cells)].items():
         faults.add(row, f"{cells.name} {text!r} is not 1, 0, or empty for unknown")
     return np.asarray(values, np.float32)

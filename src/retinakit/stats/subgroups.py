@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from retinakit.clinical.missing import UNKNOWN
-from retinakit.datasets.cells import number
-from retinakit.datasets.predictions import Floats, Predictions, by_value
+from retinakit.datasets.cells import by_value, number
+from retinakit.datasets.predictions import Floats, Predictions
 from retinakit.errors import RetinakitError
 from retinakit.stats.estimate import Estimate
 from retinakit.stats.resampling import Bootstrap

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from retinakit.datasets.cells import answer
-from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions, by_value
+from retinakit.datasets.cells import answer, by_value
+from retinakit.datasets.predictions import NOT_REFERABLE, REFERABLE, Flags, Predictions
 from retinakit.datasets.predictions_alignment import main_view
 from retinakit.datasets.predictions_matching import plain_paths
 from retinakit.datasets.predictions_sheet import EVERY_SPLIT, OWN_SPLIT, plain_split
