@@ -71,7 +71,7 @@ def test_a_mixed_image_keeps_the_share_that_its_label_does():
 
 def test_retfounds_rate_rises_for_ten_epochs_and_falls_to_its_floor():
     stage = read_recipe("retfound").stages[0]
-    plan = schedule(stage, 320, per_image=1, per_check=1, seconds=np.inf)
+    plan = schedule(stage, 320, per_image=1, per_check=1, per_refit=1, seconds=np.inf)
     rates = [stage.learning_rate * rate_at(plan, step) for step in range(plan.steps)]
     assert (plan.steps, len(plan.checks), np.argmax(rates)) == (1000, 50, 200)
     assert (max(rates), rates[-1]) == pytest.approx((5e-4, 1e-6), rel=0.01)
@@ -79,9 +79,12 @@ def test_retfounds_rate_rises_for_ten_epochs_and_falls_to_its_floor():
 
 def test_a_stage_shrinks_to_its_budget():
     stage = read_recipe("default").stages[0]
-    plan = schedule(stage, 500, per_image=0.3, per_check=20, seconds=300)
+    costs = {"per_image": 0.3, "per_check": 20}
+    plan = schedule(stage, 500, **costs, per_refit=50, seconds=300)
     assert 300 - 0.3 * stage.batch < plan.seconds <= 300 and max(plan.checks) == plan.steps
-    assert schedule(stage, 500, per_image=0.3, per_check=20, seconds=30) is None
+    too_dear = schedule(stage, 500, **costs, per_refit=200, seconds=300)
+    assert plan.refits and not too_dear.refits and too_dear.steps > plan.steps
+    assert schedule(stage, 500, **costs, per_refit=50, seconds=30) is None
 
 
 def test_the_nine_model_recipe_probes_foundation_models_first():

@@ -21,6 +21,7 @@ _SCALING = 0.85  # twice the cores give less than twice the speed
 _PER_ACTIVATION, _PER_PIXEL = 30, 3000
 _FEWEST_STEPS = 20
 _CHECKS_IN_A_HURRY = 3
+_MOST_FOR_A_REFIT = 0.35  # of a stage's time
 
 
 def machine_speed() -> float:
@@ -65,19 +66,32 @@ class Schedule:
     checks: frozenset[int]
     """The steps after which the weights are validated."""
     seconds: float
+    refits: bool = False
+    """Whether the head is tuned afresh before the last check."""
 
 
 def schedule(
-    stage: Stage, images: int, *, per_image: float, per_check: float, seconds: float
+    stage: Stage,
+    images: int,
+    *,
+    per_image: float,
+    per_check: float,
+    per_refit: float,
+    seconds: float,
 ) -> Schedule | None:
     """The whole stage if it fits in `seconds`, else as much as does; None if that is too little."""
     batch = min(stage.batch, images)
     per_epoch, per_step = images // batch, batch * per_image
     steps, checks = stage.epochs * per_epoch, stage.epochs
+    refits = stage.refit_head and per_refit <= _MOST_FOR_A_REFIT * seconds
+    seconds -= refits * per_refit
     if steps * per_step + checks * per_check > seconds:
-        checks = min(checks, _CHECKS_IN_A_HURRY if 10 * per_check < seconds else 1)
+        # Weights on the way to a refitted head seldom beat it, so their checks go first.
+        ample = 10 * per_check < seconds and not refits
+        checks = min(checks, _CHECKS_IN_A_HURRY if ample else 1)
         steps = min(steps, int((seconds - checks * per_check) / per_step))
         if steps < _FEWEST_STEPS:
             return None
     after = frozenset(np.linspace(0, steps, checks + 1)[1:].round().astype(int).tolist())
-    return Schedule(stage, batch, per_epoch, steps, after, steps * per_step + checks * per_check)
+    total = steps * per_step + checks * per_check + refits * per_refit
+    return Schedule(stage, batch, per_epoch, steps, after, total, refits)

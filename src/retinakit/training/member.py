@@ -93,6 +93,11 @@ class Member:
 
     def probe(self, train: list[int], val: list[int]) -> None:
         """Tune the head on frozen features."""
+        self.history = [Check("frozen", 0, *self._tune_head(train, val))]
+        self.job.say(f"{self.backbone.name}, {self.best}")
+
+    def _tune_head(self, train: list[int], val: list[int]) -> tuple[float, dict[str, float]]:
+        """Gives the training loss and the validation figures."""
         objective, truth = self.job.objective, self.job.dataset.truth
         features = features_of(
             self.network, self._one_view, self.squares, train + val, self.job.cache
@@ -112,9 +117,7 @@ class Member:
             )
         )
         self.network.head.load_state_dict({"weight": weight, "bias": bias})
-        train_loss = objective.loss(seen @ weight.T + bias, targets).item()
-        self.history = [Check("frozen", 0, train_loss, figures(weight, bias))]
-        self.job.say(f"{self.backbone.name}, {self.best}")
+        return objective.loss(seen @ weight.T + bias, targets).item(), figures(weight, bias)
 
     def fine_tune(self, plan: Schedule, *, place: int, number: int) -> None:
         """Run or resume a stage, and end on the best weights that any stage has had.
@@ -173,7 +176,10 @@ class Member:
             if done not in plan.checks:
                 continue
             epoch, train_loss = done / plan.steps_per_epoch, float(np.mean(notes["losses"]))
-            check = Check(name, epoch, train_loss, self._validated())
+            if plan.refits and done == plan.steps:
+                check = Check(name, epoch, train_loss, self._tune_head(job.train, job.val)[1])
+            else:
+                check = Check(name, epoch, train_loss, self._validated())
             job.say(f"{self.backbone.name}, {check}")
             checks = [*(Check(**each) for each in notes["checks"]), check]
             notes.update(losses=[], checks=[vars(each) for each in checks])

@@ -208,6 +208,8 @@ class Stage(Optimisation):
     """Factors on the learning rates by epoch, in place of the cosine. The last repeats."""
     patience: PositiveInt | None = None
     clip: PositiveFloat | None = None
+    refit_head: bool = False
+    """End by tuning the head afresh on the new features, if the time budget can spare a pass."""
     only: Regex = ""
     unless: Regex = ""
     """With `only`, regular expressions for the timm architectures that take this stage."""

@@ -18,7 +18,7 @@ from retinakit.training.network import Network
 from retinakit.training.processes import once, start_accelerator
 
 # Rival backbones are compared on at most so many rows.
-_TRIAL_TRAIN, _TRIAL_VAL = 400, 200
+_TRIAL_TRAIN, _TRIAL_VAL = 256, 160
 _SHARE_WITHOUT_FINE_TUNING = 0.7
 # Starting, exporting and reporting; and checking and cropping an image.
 _SECONDS_A_RUN, _SECONDS_AN_IMAGE = 40, 0.02
@@ -151,13 +151,17 @@ class _Planner:
         plans: list[list[Schedule]] = []
         for member in members:
             plans.append([])
-            seconds, per_check = left / len(members), len(job.val) * self._seconds(member)
+            seconds, forward = left / len(members), self._seconds(member)
             for stage in job.recipe.stages:
                 if not stage.applies_to(member.backbone.architecture):
                     continue
-                per_image = self._seconds(member, stage.frozen)
                 plan = schedule(
-                    stage, len(job.train), per_image=per_image, per_check=per_check, seconds=seconds
+                    stage,
+                    len(job.train),
+                    per_image=self._seconds(member, stage.frozen),
+                    per_check=len(job.val) * forward,
+                    per_refit=len(job.train) * forward,
+                    seconds=seconds,
                 )
                 if plan:
                     plans[-1].append(plan)
