@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/base
 	$(BIN)/retinakit screen examples/retina.jpg --out runs/demo --overwrite
 
+# One thread each, since PyTorch's threads spin while they wait for a busy core.
 test: .venv/dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/dev
 	$(BIN)/pytest -m slow
