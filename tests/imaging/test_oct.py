@@ -104,5 +104,5 @@ def test_a_damaged_heidelberg_file_is_unreadable(tmp_path, name):
 def test_without_eyepy_the_error_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "eyepy.io", None)
     (tmp_path / "scan.e2e").touch()
-    with pytest.raises(RetinakitError, match=r"retinakit\[oct\]"):
+    with pytest.raises(RetinakitError, match=r"pip install .*\[oct\]"):
         picture_of(tmp_path / "scan.e2e")

@@ -117,6 +117,6 @@ def test_a_missing_scheduler_or_extra_is_named(tmp_path, example_photo, monkeypa
     with pytest.raises(RetinakitError, match=f"No Dask scheduler answers at {address}"):
         retinakit.screen(example_photo, out=tmp_path / "out", scheduler=address)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(RetinakitError, match=r"retinakit\[cluster\]"):
+    with pytest.raises(RetinakitError, match=r"pip install .*\[cluster\]"):
         retinakit.screen(example_photo, out=tmp_path / "out", scheduler=address)
     assert not (tmp_path / "out").exists()

@@ -226,7 +226,7 @@ def test_the_users_own_folders_are_never_replaced(table, tmp_path):
 
 def test_without_pytorch_the_extra_is_named(table, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(RetinakitError, match=r"retinakit\[train\]"):
+    with pytest.raises(RetinakitError, match=r"pip install .*\[train\]"):
         train(table, tmp_path)
 
 

@@ -1,6 +1,7 @@
 """The `retinakit` command: one thin module a command, each importing its workflow when run."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -42,6 +43,23 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(admin, name="admin")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"retinakit {version('retinakit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.errors import MissingExtraError, RetinakitError, UnreadableImageError
 from retinakit.imaging.decode import ImageSource, is_dicom, unreadable_on_failure
 from retinakit.imaging.pixels import RGB, check_size, to_rgb
 
@@ -84,9 +84,7 @@ def _heidelberg(path: Path, _modified: int) -> NDArray[Any]:
     try:
         from eyepy.io import HeE2eReader, HeVolReader
     except ImportError:
-        raise RetinakitError(
-            f"{path} is a Heidelberg file, which needs: pip install 'retinakit[oct]'"
-        ) from None
+        raise MissingExtraError.needed_by(f"The Heidelberg file {path}", "oct") from None
     if path.suffix.lower() == ".vol":
         return np.asarray(HeVolReader(path).volume.data)
     with HeE2eReader(path) as reader:

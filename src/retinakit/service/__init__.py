@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from retinakit.errors import RetinakitError
+from retinakit.errors import MissingExtraError
 
 _EXTRA = (
     "alembic",
@@ -15,7 +15,4 @@ _EXTRA = (
     "typst",
 )
 if not all(map(find_spec, _EXTRA)):
-    raise RetinakitError(
-        "The tele-reading service needs the `serve` extra. "
-        'In the retinakit folder, run: pip install ".[serve]"'
-    )
+    raise MissingExtraError.needed_by("The tele-reading service", "serve")

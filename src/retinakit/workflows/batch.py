@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from retinakit.errors import RetinakitError
+from retinakit.errors import MissingExtraError, RetinakitError
 from retinakit.parallel import map_in_order
 from retinakit.progress import say, track
 from retinakit.workflows.batch_job import CRASHED, Job, Outcome, Task, Work
@@ -177,7 +177,7 @@ def _cluster_at(address: str | None) -> AbstractContextManager["Cluster | None"]
     if not address:
         return nullcontext()
     if not find_spec("distributed"):
-        raise RetinakitError("--scheduler needs Dask: pip install 'retinakit[cluster]'")
+        raise MissingExtraError.needed_by("--scheduler", "cluster")
     from retinakit.workflows.batch_cluster import connected
 
     return connected(address)

@@ -2,9 +2,9 @@
 
 from importlib.util import find_spec
 
-from retinakit.errors import RetinakitError
+from retinakit.errors import MissingExtraError
 
 
 def require_training(purpose: str) -> None:
     if not all(map(find_spec, ("torch", "timm", "accelerate", "onnx", "lightly", "captum"))):
-        raise RetinakitError(f"{purpose} needs PyTorch: pip install 'retinakit[train]'")
+        raise MissingExtraError.needed_by(purpose, "train")

@@ -1,6 +1,6 @@
 """Take the screenshots in docs/service.md. Needs the `dev` extra and Chromium.
 
-python docs/images/service-pictures.py
+python examples/service_pictures.py
 """
 
 import io
@@ -20,7 +20,7 @@ from retinakit.service.access.users import add_user
 from retinakit.service.programme import Programme
 from retinakit.service.web.app import create_app
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 IMAGES = ROOT / "docs" / "images"
 PASSWORD = secrets.token_urlsafe()
 
