@@ -18,6 +18,7 @@ import torch
 from retinakit.training.backbones import find_backbone
 from retinakit.training.features import batch_features
 from retinakit.training.loop import fit
+from retinakit.training.memory import reusing_memory
 from retinakit.training.optimizer import build_optimizer
 from retinakit.training.recipe import read_recipe
 
@@ -25,6 +26,7 @@ RECIPE = read_recipe("retfound")
 STAGE, SIZE = RECIPE.stages[0], RECIPE.images.sizes[0]
 
 
+@reusing_memory()
 def timed(backbone: str, steps: int) -> tuple[float, float]:
     """Seconds for the quickest training step, and for validating one image."""
     network = find_backbone(backbone, pretrained=False).network(5, SIZE, drop_path=STAGE.drop_path)

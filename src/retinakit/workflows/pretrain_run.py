@@ -16,6 +16,7 @@ from retinakit.reports.pretraining import duration
 from retinakit.training.backbone_folder import RECORD, read_record
 from retinakit.training.backbones import Backbone, deciding_files, find_backbone
 from retinakit.training.crops import file_stamps
+from retinakit.training.memory import reusing_memory
 from retinakit.training.pretraining.cost import SMALLER, measure_memory, seconds_per_image
 from retinakit.training.pretraining.method import Method
 from retinakit.training.pretraining.pictures import PICTURES, Pictures
@@ -78,6 +79,7 @@ class Pretrained(os.PathLike[str]):
     __str__ = __fspath__
 
 
+@reusing_memory()
 def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     if not start_accelerator().is_main_process:
         request = replace(request, say=lambda _: None)

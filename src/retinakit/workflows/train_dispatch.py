@@ -11,6 +11,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
 from retinakit.training.backbones import deciding_files
 from retinakit.training.crops import file_stamps
+from retinakit.training.memory import reusing_memory
 from retinakit.training.processes import once, start_accelerator
 from retinakit.training.recipe import AdaptationRecipe, AnyRecipe, Recipe, ScreenerRecipe
 from retinakit.workflows.evaluate import evaluate
@@ -39,6 +40,7 @@ class Request:
     say: Callable[[str], object]
 
 
+@reusing_memory()
 def carry_out(request: Request, recipe: AnyRecipe) -> None:
     if not start_accelerator().is_main_process:
         request = replace(request, say=lambda _: None)
