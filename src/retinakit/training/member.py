@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from retinakit.datasets.dataset import Dataset
 from retinakit.errors import RetinakitError
@@ -103,21 +104,20 @@ class Member:
             self.network, self._one_view, self.squares, train + val, self.job.cache
         )
         seen, unseen = torch.tensor(features[:, 0]).tensor_split([len(train)])
-        targets = objective.targets(truth[train])
-
-        def figures(weight: Tensor, bias: Tensor) -> dict[str, float]:
-            return objective.measure((unseen @ weight.T + bias).numpy(), truth[val])
-
+        targets, val_targets = (objective.targets(truth[rows]) for rows in (train, val))
         weight, bias = once(
             lambda: tuned_head(
                 seen,
                 objective.outputs,
                 loss_of=lambda logits: objective.loss(logits, targets),
-                validation_loss=lambda *head: figures(*head)["loss"],
+                validation_loss=lambda *head: objective.plain_loss(
+                    linear(unseen, *head), val_targets
+                ),
             )
         )
         self.network.head.load_state_dict({"weight": weight, "bias": bias})
-        return objective.loss(seen @ weight.T + bias, targets).item(), figures(weight, bias)
+        figures = objective.measure(linear(unseen, weight, bias).numpy(), truth[val])
+        return objective.loss(linear(seen, weight, bias), targets).item(), figures
 
     def fine_tune(self, plan: Schedule, *, place: int, number: int) -> None:
         """Run or resume a stage, and end on the best weights that any stage has had.

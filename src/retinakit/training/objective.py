@@ -52,22 +52,29 @@ class Objective:
             losses = losses + self._settings.order_weight * ranked
         return (losses * (targets @ weights)).mean() / weights.min()
 
-    def measure(self, logits: NDArray[np.floating], truth: NDArray[Any]) -> dict[str, float]:
-        """`loss` is the plain log loss or the mean absolute error; the others are macro means."""
-        scores, targets = torch.tensor(logits, dtype=torch.float32), self.targets(truth)
-        if not scores.isfinite().all():
-            return {"loss": np.inf}
+    def plain_loss(self, logits: Tensor, targets: Tensor) -> float:
+        """The log loss with no weights or smoothing, or the mean absolute error."""
+        if not logits.isfinite().all():
+            return np.inf
         if self.task is Task.REGRESSION:
-            return {"loss": self.spread * (scores - targets).abs().mean().item()}
+            return self.spread * (logits - targets).abs().mean().item()
+        if self.task is Task.MULTILABEL:
+            known = ~targets.isnan()
+            return binary_cross_entropy_with_logits(logits[known], targets[known]).item()
+        return -(targets * logits.log_softmax(dim=1)).sum(dim=1).mean().item()
+
+    def measure(self, logits: NDArray[np.floating], truth: NDArray[Any]) -> dict[str, float]:
+        """The plain `loss` and, for classes, macro means."""
+        scores, targets = torch.tensor(logits, dtype=torch.float32), self.targets(truth)
+        figures = {"loss": self.plain_loss(scores, targets)}
+        if self.task is Task.REGRESSION or figures["loss"] == np.inf:
+            return figures
         known = ~targets.isnan()
         if self.task is Task.MULTILABEL:
-            loss = binary_cross_entropy_with_logits(scores[known], targets[known])
             called = scores >= 0
         else:
             scores = scores.log_softmax(dim=1)
-            loss = -(targets * scores).sum(dim=1).mean()
             called = torch.eye(self.outputs, dtype=torch.bool)[scores.argmax(dim=1)]
-        figures = {"loss": loss.item()}
         cells = [
             (known[:, k], k) for k in range(self.outputs) if {0, 1} <= {*targets[:, k].tolist()}
         ]
