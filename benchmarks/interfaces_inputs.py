@@ -120,9 +120,9 @@ class Inputs:
         table = pd.read_csv(self.path("labelled", max(classes + 4, 12), classes))
         table["split"] = ["train"] * (len(table) - 4) + ["val", "val", "test", "test"]
         table.to_csv(listing := self.folder / "to-train.csv", index=False)
-        recipe = self.path("recipe", 0, 0)
+        recipe, task = self.path("recipe", 0, 0), "binary" if classes == 2 else "multiclass"
         subprocess.run(
-            [RETINAKIT, "train", listing, "--recipe", recipe, "--out", path],
+            [RETINAKIT, "train", listing, "--recipe", recipe, "--task", task, "--out", path],
             check=True,
             stdout=subprocess.DEVNULL,
         )
