@@ -67,6 +67,8 @@ def test_screening_results_are_counted_both_ways_per_image_eye_and_patient(cli, 
     assert "1 (5.0%) ungraded, and counted as referred" in printed
     metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
     assert len(metrics["per_class"]) == 39
+    bigclasses = metrics["bigclasses"]["per_class"]
+    assert len(bigclasses) == 29 and bigclasses["1"]["tp"] + bigclasses["1"]["fn"] == 5
     units = metrics["referral"]["per_unit"]
     assert [unit["n"] for unit in units.values()] == [20, 20, 10]
     for unit in units.values():
