@@ -34,6 +34,10 @@ class Input:
     """A pattern was given, and the path does not fit it."""
 
 
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
 def collect_inputs(
     paths: Paths, pattern: str | None = None, *, by_slice: bool = False
 ) -> list[Input]:
@@ -41,7 +45,7 @@ def collect_inputs(
 
     A file comes once or, `by_slice`, once for each `slice` of it that a table names.
     """
-    roots = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    roots = as_paths(paths)
     matcher = None if pattern is None else Pattern(pattern)
     inputs: dict[tuple[str, str], Input] = {}
     identities: dict[str, Identity] = {}

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinakit.datasets.dataset import Dataset, read_dataset
-from retinakit.datasets.inputs import Paths, StrPath
+from retinakit.datasets.inputs import Paths, StrPath, as_paths
 from retinakit.datasets.predictions_labels import ClassNames
 from retinakit.errors import RetinakitError
-from retinakit.workflows.arguments import as_names, as_paths
+from retinakit.workflows.arguments import as_names
 from retinakit.workflows.benchmark_study import Study, read_study
 from retinakit.workflows.evaluate import EACH_MODEL, EVALUATION_FILES, file_name
 from retinakit.workflows.output import claim_output

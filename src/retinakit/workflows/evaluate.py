@@ -9,7 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
-from retinakit.datasets.inputs import Paths, StrPath
+from retinakit.datasets.inputs import Paths, StrPath, as_paths
 from retinakit.datasets.predictions_alignment import main_view
 from retinakit.datasets.predictions_table import Views, noting, read_predictions
 from retinakit.errors import RetinakitError
@@ -23,7 +23,7 @@ from retinakit.stats.evaluation import Evaluation, Plan, evaluate_views
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import Summary, summarise
 from retinakit.stats.units import Unit
-from retinakit.workflows.arguments import as_names, as_path, as_paths
+from retinakit.workflows.arguments import as_names, as_path
 from retinakit.workflows.evaluate_guard import as_test
 from retinakit.workflows.output import claim_output
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retinakit.datasets.inputs import Paths, StrPath
+from retinakit.datasets.inputs import Paths, StrPath, as_paths
 from retinakit.imaging.oct import Slices
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
-from retinakit.workflows.arguments import as_path, as_paths
+from retinakit.workflows.arguments import as_path
 from retinakit.workflows.train_extra import require_training
 
 if TYPE_CHECKING:
