@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image
 
 from retinakit import Screener
-from retinakit.datasets.tables import read_table
 from retinakit.parallel import map_in_order
 from retinakit.screening.result import Result
+from retinakit.tables.reading import read_table
 
 COPIES = {
     "Lossless, full size": (None, "BMP", {}),

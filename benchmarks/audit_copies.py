@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from retinakit.datasets.tables import image_path, read_table
+from retinakit.tables.reading import image_path, read_table
 
 KINDS = ("flipped", "rotated", "zoomed", "re-lit", "combined")
 

@@ -17,7 +17,7 @@ import numpy as np
 from audit_copies import KINDS, development_rows, write_copy
 
 from retinakit.imaging.copies import fingerprint_of, matching_pairs
-from retinakit.imaging.fingerprint import Fingerprint
+from retinakit.imaging.copies.fingerprint import Fingerprint
 
 PLANTED = 300
 

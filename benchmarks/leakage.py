@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 from retinakit.datasets.splits import stratified_parts
 from retinakit.imaging.copies import copy_groups
-from retinakit.imaging.preprocess import load_field
+from retinakit.imaging.crop import load_field
 
 COPIES, FOLDS, SIZE = 3, 5, 160
 

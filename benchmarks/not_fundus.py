@@ -17,11 +17,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from retinakit import Screener
-from retinakit.datasets.tables import read_table
+from retinakit.imaging.crop import resized
 from retinakit.imaging.decode import decode
 from retinakit.imaging.field import through_aperture
-from retinakit.imaging.preprocess import resized
 from retinakit.parallel import map_in_order
+from retinakit.tables.reading import read_table
 
 
 def validation(data: Path, source: str, count: int) -> list[np.ndarray]:

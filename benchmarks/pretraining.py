@@ -25,19 +25,19 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from retinakit.datasets.dataset import read_dataset
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.training.backbones import find_backbone
-from retinakit.training.batches import Batches
+from retinakit.imaging.preprocessing import Preprocessing
+from retinakit.training.backbones.catalogue import find_backbone
 from retinakit.training.loop import fit
 from retinakit.training.optimizer import build_optimizer
 from retinakit.training.pretraining.batches import UnlabelledBatches
 from retinakit.training.pretraining.pictures import Pictures, packed
-from retinakit.training.pretraining.plan import Plan
+from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
 from retinakit.training.processes import loader_count, start_accelerator
 from retinakit.training.recipe import read_recipe
-from retinakit.training.variation import Variation
+from retinakit.training.supervised.batches import Batches
+from retinakit.training.supervised.variation import Variation
 
 HOW, CLASSES, ENDLESS = Preprocessing(size=224, method="field", zoom=256 / 224), 5, 10**6
 Loop = tuple[nn.Module, Iterator[object]]
@@ -76,7 +76,7 @@ def pretraining(name: str, paths: list[Path], squares, batch: int, work: Path) -
     pictures, keys = Pictures(work / "pictures"), [bytes(n) for n in range(len(paths))]
     pictures.add(zip(keys, map(packed, squares), strict=True))
     numbers = np.array(pictures.numbers(keys))
-    plan = Plan(batch, 1, 1, len(paths) // batch, ENDLESS, warm_up=0, learning_rate=1e-4)
+    plan = StepPlan(batch, 1, 1, len(paths) // batch, ENDLESS, warm_up=0, learning_rate=1e-4)
     session = Session(ours, recipe, plan, pictures, numbers, work / "checkpoint.pt", ENDLESS)
     return [
         (theirs, plain(theirs, Originals(paths, transforms.Compose(steps)), batch, loss_of)),

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.training.pretraining.pictures import Pictures
-from retinakit.workflows.pretrain_cache import picture_keys
-from retinakit.workflows.pretrain_corpus import collect_corpus
+from retinakit.workflows.pretrain.cache import picture_keys
+from retinakit.workflows.pretrain.corpus import collect_corpus
 
 
 def main(files: int) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
-from retinakit.workflows.pretrain_run import Request, carry_out
+from retinakit.workflows.pretrain.run import Request, carry_out
 
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 # At this size, a hundred steps are too few to match the papers' small and wildly coloured crops.

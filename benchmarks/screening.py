@@ -19,8 +19,8 @@ from pathlib import Path
 
 from timing import RETINAKIT, Cost, timed
 
-from retinakit.datasets.tables import read_table
 from retinakit.parallel import core_count
+from retinakit.tables.reading import read_table
 
 PEERS = {
     "RETFound (ViT-L/16, 224 px)": (["vit_large_patch16_224"], 224),

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from retinakit.training.backbones import find_backbone
+from retinakit.training.backbones.catalogue import find_backbone
 from retinakit.training.features import batch_features
 from retinakit.training.loop import fit
 from retinakit.training.memory import reusing_memory

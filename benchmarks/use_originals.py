@@ -8,8 +8,8 @@ JSIEC_FOLDER holds the 39 class folders; IDRID_FOLDER holds "a. Training Set" an
 import argparse
 from pathlib import Path
 
-from retinakit.datasets.spreadsheet import write_table
-from retinakit.datasets.tables import read_table
+from retinakit.tables.reading import read_table
+from retinakit.tables.spreadsheet import write_table
 
 IDRID_SETS = {"train": "a. Training Set", "test": "b. Testing Set"}
 

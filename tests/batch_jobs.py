@@ -9,11 +9,11 @@ from PIL import Image, ImageEnhance
 
 from retinakit.datasets.inputs import collect_inputs
 from retinakit.imaging.decode import unreadable_on_failure
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.card import Card, Graph, checksum
-from retinakit.workflows.batch import Destination, run_batch
-from retinakit.workflows.batch_job import Outcome, Work
-from retinakit.workflows.predict_inputs import Scan
+from retinakit.runs.batch import Destination, run_batch
+from retinakit.runs.job import ItemResult, Work
+from retinakit.runs.scans import Scan
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Echo:
                 raise KeyboardInterrupt
             if (self.home / f"unplug-{text}").exists():
                 task.path.parent.rename(self.home / "unplugged")
-            return Outcome(f"{model} {text}{task.identity.patient}".encode())
+            return ItemResult(f"{model} {text}{task.identity.patient}".encode())
 
         return Work(run, model)
 

@@ -8,8 +8,8 @@ from scipy.special import expit, softmax
 
 from retinakit.clinical.conditions import CONDITION_IDS
 from retinakit.clinical.probabilities import Probabilities
-from retinakit.datasets.predictions import Predictions
 from retinakit.datasets.targets import Task
+from retinakit.predictions.arrays import Predictions
 
 
 def arrays(truth, scores, *, task=Task.MULTILABEL, clusters=None, called=None, **columns):

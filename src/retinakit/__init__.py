@@ -9,31 +9,31 @@ if TYPE_CHECKING:
     from retinakit.screening.screener import Screener as Screener
     from retinakit.service.serve import serve as serve
     from retinakit.workflows.audit import audit as audit
-    from retinakit.workflows.benchmark import benchmark as benchmark
+    from retinakit.workflows.benchmark.command import benchmark as benchmark
     from retinakit.workflows.calibrate import calibrate as calibrate
     from retinakit.workflows.cohort import cohort as cohort
     from retinakit.workflows.embed import embed as embed
     from retinakit.workflows.evaluate import evaluate as evaluate
-    from retinakit.workflows.explain import explain as explain
+    from retinakit.workflows.explain.command import explain as explain
     from retinakit.workflows.predict import predict as predict
-    from retinakit.workflows.pretrain import pretrain as pretrain
-    from retinakit.workflows.screen import screen as screen
-    from retinakit.workflows.train import train as train
+    from retinakit.workflows.pretrain.command import pretrain as pretrain
+    from retinakit.workflows.screen.command import screen as screen
+    from retinakit.workflows.train.command import train as train
 
 # Imported on first use, so that `import retinakit` and `--help` answer at once.
 _MODULES = {
     "Screener": "screening.screener",
-    "screen": "workflows.screen",
-    "train": "workflows.train",
+    "screen": "workflows.screen.command",
+    "train": "workflows.train.command",
     "predict": "workflows.predict",
     "embed": "workflows.embed",
     "audit": "workflows.audit",
     "cohort": "workflows.cohort",
     "evaluate": "workflows.evaluate",
     "calibrate": "workflows.calibrate",
-    "benchmark": "workflows.benchmark",
-    "pretrain": "workflows.pretrain",
-    "explain": "workflows.explain",
+    "benchmark": "workflows.benchmark.command",
+    "pretrain": "workflows.pretrain.command",
+    "explain": "workflows.explain.command",
     "serve": "service.serve",
 }
 __all__ = ["RetinakitError"]

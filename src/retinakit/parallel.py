@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 
 def core_count() -> int:
@@ -15,14 +15,14 @@ def core_count() -> int:
 
 
 def map_in_order(
-    work: Callable[[Item], Outcome], items: Iterable[Item], *, threads: int | None = None
-) -> Generator[Outcome, None, None]:
+    work: Callable[[Item], Returned], items: Iterable[Item], *, threads: int | None = None
+) -> Generator[Returned, None, None]:
     """Like `map`, on threads: decoders and the runtime release the interpreter's lock.
 
     Once it fails or is closed, no thread is at work and no waiting item is begun.
     """
     threads = threads or core_count()
-    pending: deque[Future[Outcome]] = deque()
+    pending: deque[Future[Returned]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
         for item in items:

@@ -10,7 +10,7 @@ from timm.models import build_model_with_cfg, register_model
 from timm.models.resnet import BasicBlock, ResNet
 
 from retinakit.imaging.field import aperture
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.card import Card, Graph, checksum
 from retinakit.training.export import export_graph
 from retinakit.training.network import Network

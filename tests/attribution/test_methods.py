@@ -9,7 +9,7 @@ from retinakit.attribution.choices import UnfitMethodError
 from retinakit.attribution.expected_gradients import path_gradients
 from retinakit.attribution.methods import attributor
 from retinakit.attribution.references import background_references, blurred_references
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from tests.attribution.spots import SIZE, SPOTS, peak, photograph, tensor, trained, untrained
 
 PICTURE = photograph(SPOTS)

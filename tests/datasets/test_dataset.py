@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from retinakit.datasets.dataset import read_dataset
-from retinakit.datasets.spreadsheet import write_table
 from retinakit.errors import RetinakitError
+from retinakit.tables.spreadsheet import write_table
 
 
 @pytest.fixture

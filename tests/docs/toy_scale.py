@@ -7,7 +7,7 @@ import tomllib
 
 import retinakit
 from retinakit.models.card import BUNDLED
-from retinakit.training.backbones import Backbone, find_backbone
+from retinakit.training.backbones.catalogue import Backbone, find_backbone
 from tests.training.tiny_screener import write_tiny_screener
 from tests.training.toy import SIZE
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+from retinakit.imaging.crop import load_field
 from retinakit.imaging.field import crop_to_field, find_field
-from retinakit.imaging.preprocess import load_field
 
 
 def disc(x, y, radius, colour=(170, 80, 30), surround=0):

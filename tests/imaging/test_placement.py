@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from retinakit.imaging.placement import frame_of, merge_views, placement_of
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 
 # The frame's width and height, then the field's centre and radii.
 FIELDS = {

@@ -1,6 +1,6 @@
-from retinakit.datasets.tables import read_table
 from retinakit.reports.result_tables import Table
 from retinakit.stats.estimate import Estimate
+from retinakit.tables.reading import read_table
 
 
 def test_names_stay_text_and_undefined_is_never_a_number(tmp_path):

@@ -13,9 +13,9 @@ from retinakit import RetinakitError, Screener
 from retinakit.clinical.grading import Note
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.datasets.masks import read_masked
-from retinakit.datasets.tables import read_table
 from retinakit.imaging.decode import decode
 from retinakit.models.card import BUNDLED
+from retinakit.tables.reading import read_table
 from tests.dicom_files import write_dicom
 from tests.photo_formats import FORMATS
 

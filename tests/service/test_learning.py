@@ -4,9 +4,9 @@ import zipfile
 import pytest
 from sqlalchemy import update
 
-from retinakit.datasets.tables import read_table
-from retinakit.imaging.preprocess import load_field
+from retinakit.imaging.crop import load_field
 from retinakit.service.storage.schema import Model, Patient
+from retinakit.tables.reading import read_table
 from tests.service.support import model_folder, photo
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, ndtr
 
 from retinakit.datasets.targets import Task
-from retinakit.stats.comparison import Correction, compare
+from retinakit.stats.comparison.paired import Correction, compare
 from retinakit.stats.estimate import allowing_for_bias
 from retinakit.stats.fitting import floor_for
 from retinakit.stats.measures import measure_of

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinakit.stats.comparison import Correction, compare
+from retinakit.stats.comparison.paired import Correction, compare
 from retinakit.stats.delong import Placements
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import summarise

@@ -6,8 +6,8 @@ pytest.importorskip("torch")
 import torch
 
 from retinakit import RetinakitError
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.training.backbones import Backbone, find_backbone
+from retinakit.imaging.preprocessing import Preprocessing
+from retinakit.training.backbones.catalogue import Backbone, find_backbone
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import build_method, starting_backbone
 from tests.training.toy_pretraining import tiny

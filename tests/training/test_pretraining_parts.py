@@ -10,7 +10,7 @@ import timm
 import torch
 
 from retinakit import RetinakitError
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.training.loop import fit
 from retinakit.training.pretraining.batches import UnlabelledBatches
 from retinakit.training.pretraining.cost import Memory
@@ -19,7 +19,7 @@ from retinakit.training.pretraining.pictures import Pictures, packed
 from retinakit.training.pretraining.plan import Planner
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
-from retinakit.training.pretraining.views import Views, random_box
+from retinakit.training.pretraining.views import RandomViews, random_box
 from tests.training.toy import KINDS, photograph
 from tests.training.toy_pretraining import METHODS, tiny
 
@@ -157,7 +157,7 @@ def test_crops_have_the_asked_area_and_stay_inside():
 
 
 def test_views_depend_on_their_seed_alone(pictures):
-    views, jpegs = Views(tiny("dino").views, HOW, 2, 16), pictures[0].jpegs([1, 1, 1])
+    views, jpegs = RandomViews(tiny("dino").views, HOW, 2, 16), pictures[0].jpegs([1, 1, 1])
     batch = views.batch(jpegs, [[1], [2], [1]])
     assert (batch["large"].shape, batch["small"].shape) == ((3, 2, 48, 48, 3), (3, 2, 16, 16, 3))
     assert torch.equal(batch["large"][0], batch["large"][2])

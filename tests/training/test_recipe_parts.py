@@ -8,12 +8,12 @@ from torch.nn.functional import cross_entropy
 from retinakit import RetinakitError
 from retinakit.datasets.targets import Target, Task
 from retinakit.models.predictor import mean_logits
-from retinakit.training.batches import class_sizes, epoch_order, mixed
-from retinakit.training.budget import schedule
-from retinakit.training.member import rate_at
 from retinakit.training.network import Network
-from retinakit.training.objective import Objective
 from retinakit.training.recipe import Augmentation, Loss, read_recipe
+from retinakit.training.supervised.batches import class_sizes, epoch_order, mixed
+from retinakit.training.supervised.budget import schedule
+from retinakit.training.supervised.member import rate_at
+from retinakit.training.supervised.objective import Objective
 
 
 def objective(task, truth, settings):

@@ -9,7 +9,8 @@ import retinakit
 from retinakit.clinical.conditions import CONDITION_IDS
 from retinakit.datasets.mapping import LabelMapping
 from retinakit.datasets.sources import Example
-from retinakit.imaging.preprocess import enhance, load_field
+from retinakit.imaging.contrast import enhance
+from retinakit.imaging.crop import load_field
 from retinakit.models.card import Card
 from retinakit.models.runner import Runner
 from retinakit.screening.lesions import BRIGHT
@@ -19,7 +20,7 @@ from retinakit.training.screener import encoder as screener_training
 from retinakit.training.screener.judgement import fit_fusion
 from retinakit.training.screener.loss import screener_loss
 from retinakit.training.screener.sampling import draw_examples
-from retinakit.workflows.train_screener import examples_of
+from retinakit.workflows.screener.train import examples_of
 
 MAPPING = read_recipe("bundled").mapping
 RECIPE = f"""

@@ -4,7 +4,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
-from retinakit.workflows.pretrain_run import Request, carry_out
+from retinakit.workflows.pretrain.run import Request, carry_out
 from tests.training.toy import read
 
 METHODS = ("mae", "simclr", "swav", "dino", "moco")

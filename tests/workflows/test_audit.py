@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import retinakit
-from retinakit.datasets.tables import read_table
+from retinakit.tables.reading import read_table
 
 MARKUP = "<script>alert(1)</script>"
 

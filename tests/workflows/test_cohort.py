@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import retinakit
-from retinakit.datasets.codes import Codes
+from retinakit.datasets.cohorts.codes import Codes
 from retinakit.datasets.dataset import read_dataset
-from retinakit.datasets.tables import read_table
 from retinakit.errors import RetinakitError
+from retinakit.tables.reading import read_table
 
 SCANS = """image,patient,eye,date
 1.jpg,case,OS,2015-01-01

@@ -10,7 +10,7 @@ from PIL import Image
 import retinakit
 from retinakit.models.calibration import Calibration, Conformal
 from retinakit.models.card import Card
-from retinakit.training import backbones
+from retinakit.training.backbones import catalogue as backbones
 from tests.dicom_files import write_dicom
 from tests.training.toy import chances, read, tiny, write_dataset
 

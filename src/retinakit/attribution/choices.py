@@ -4,9 +4,11 @@ from typing import Literal, TypeAlias
 
 from retinakit.errors import RetinakitError
 
-Method: TypeAlias = Literal["cam", "grad-cam", "relprop", "deepshap", "expected-gradients"]
+AttributionMethod: TypeAlias = Literal[
+    "cam", "grad-cam", "relprop", "deepshap", "expected-gradients"
+]
 
-TITLES: dict[Method, str] = {
+TITLES: dict[AttributionMethod, str] = {
     "cam": "Modified CAM",
     "grad-cam": "Grad-CAM",
     "relprop": "RELPROP",
@@ -14,10 +16,10 @@ TITLES: dict[Method, str] = {
     "expected-gradients": "Expected gradients",
 }
 # These share out a score's difference from reference pictures, so their maps have both signs.
-ADDITIVE: tuple[Method, ...] = ("deepshap", "expected-gradients")
+ADDITIVE: tuple[AttributionMethod, ...] = ("deepshap", "expected-gradients")
 # The first that fits is the default. Cen's CAM fits no network that Grad-CAM does not, and
 # marked regions that mattered less on validation photographs.
-PREFERRED: tuple[Method, ...] = ("relprop", "grad-cam", "expected-gradients")
+PREFERRED: tuple[AttributionMethod, ...] = ("relprop", "grad-cam", "expected-gradients")
 
 REGRESSION_TARGET = "value"
 DEFAULT_STEPS = 8

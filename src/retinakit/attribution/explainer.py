@@ -15,7 +15,7 @@ from retinakit.attribution.choices import (
     DEFAULT_STEPS,
     PREFERRED,
     TITLES,
-    Method,
+    AttributionMethod,
     UnfitMethodError,
 )
 from retinakit.attribution.methods import Attribute, attributor
@@ -25,9 +25,9 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.pixels import RGB
 from retinakit.imaging.placement import Frame, Placement, merge_views, placement_of
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.card import Card
-from retinakit.training.backbones import rebuild_network
+from retinakit.training.backbones.catalogue import rebuild_network
 from retinakit.training.network import Network
 
 
@@ -57,7 +57,7 @@ class Explainer:
     def __init__(
         self,
         folder: Path,
-        method: Method | None = None,
+        method: AttributionMethod | None = None,
         *,
         background: Sequence[ImageSource] = (),
         steps: int = DEFAULT_STEPS,
@@ -132,7 +132,9 @@ class Explainer:
             float(np.mean(others)) if others else None,
         )
 
-    def _first_that_fits(self, asked: Method | None, steps: int) -> tuple[Method, list[Attribute]]:
+    def _first_that_fits(
+        self, asked: AttributionMethod | None, steps: int
+    ) -> tuple[AttributionMethod, list[Attribute]]:
         """Members' maps are averaged, so one method must serve them all."""
         *better, last = (asked,) if asked else PREFERRED
         for method in better:
@@ -140,7 +142,7 @@ class Explainer:
                 return method, self._attributors(method, steps)
         return last, self._attributors(last, steps)
 
-    def _attributors(self, method: Method, steps: int) -> list[Attribute]:
+    def _attributors(self, method: AttributionMethod, steps: int) -> list[Attribute]:
         found = []
         for member in self._members:
             size = member.preprocessing.size

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from retinakit.attribution.cam import ModifiedCam, grad_cam
-from retinakit.attribution.choices import Method
+from retinakit.attribution.choices import AttributionMethod
 from retinakit.attribution.deepshap import deep_shap
 from retinakit.attribution.relprop import Relprop
 from retinakit.training.network import Network
@@ -18,7 +18,7 @@ Attribute: TypeAlias = Callable[[Tensor, Tensor, Sequence[Tensor]], Tensor]
 """From (size, size, 3) pixels, a readout and references like the pixels, to (size, size) shares."""
 
 
-def attributor(method: Method, network: Network, size: int, *, steps: int) -> Attribute:
+def attributor(method: AttributionMethod, network: Network, size: int, *, steps: int) -> Attribute:
     """Freezes the network. Raises `UnfitMethodError` now, before any photograph is read."""
     network.eval().requires_grad_(False)
     if method == "cam":

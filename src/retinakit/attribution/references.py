@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from retinakit.imaging.contrast import background
+from retinakit.imaging.crop import lit_mask
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.imaging.preprocess import background, lit_mask
+from retinakit.imaging.preprocessing import Preprocessing
 
 _BLURS = (0.02, 0.04, 0.08)  # of the side; the least already hides a haemorrhage
 _BLACK_EVERY = 8

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.attribution.choices import DEFAULT_MAX_SIDE, DEFAULT_STEPS, Method
+from retinakit.attribution.choices import DEFAULT_MAX_SIDE, DEFAULT_STEPS, AttributionMethod
 from retinakit.cli.options import Out, Overwrite
 from retinakit.cli.predict import Images, conclude
 from retinakit.cli.train import Slices
@@ -15,7 +15,7 @@ def explain(
     paths: Images,
     out: Out,
     method: Annotated[
-        Method | None, typer.Option(help="Default: the one that fits the backbone.")
+        AttributionMethod | None, typer.Option(help="Default: the one that fits the backbone.")
     ] = None,
     classes: Annotated[
         list[str] | None,

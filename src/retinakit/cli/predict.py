@@ -8,7 +8,7 @@ from retinakit.cli.options import Out, Overwrite, Scheduler
 from retinakit.cli.train import Slices
 
 if TYPE_CHECKING:
-    from retinakit.workflows.predict_inputs import Written
+    from retinakit.runs.scans import Written
 
 Images = Annotated[list[Path], typer.Argument(help="Images, volumes, folders or tables.")]
 

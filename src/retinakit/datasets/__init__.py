@@ -1,1 +1,1 @@
-"""Tables and folders of images."""
+"""Labelled images: listings, targets, label mappings, splits and cohorts."""

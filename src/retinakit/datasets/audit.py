@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.missing import UNKNOWN
-from retinakit.datasets.cells import folded
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.listing import Listing
 from retinakit.datasets.splits import Leak, find_leaks
 from retinakit.imaging.copies import Copies, Pair
+from retinakit.tables.cells import folded
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from retinakit.datasets.cells import number
-from retinakit.datasets.faults import Faults, rows_named
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.listing import Listing, label_columns, read_listing
 from retinakit.datasets.targets import Target, Task, read_target
 from retinakit.errors import RetinakitError
+from retinakit.tables.cells import number
+from retinakit.tables.faults import Faults, rows_named
 
 
 @dataclass(frozen=True)

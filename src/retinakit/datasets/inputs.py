@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from retinakit.clinical.identity import EYE_SPELLINGS, Eye, Identity
-from retinakit.datasets.days import visit_of
 from retinakit.datasets.pattern import Pattern
-from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
 from retinakit.errors import RetinakitError
+from retinakit.tables.days import visit_of
+from retinakit.tables.spreadsheet import TABLE_SUFFIXES
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = StrPath | Iterable[StrPath]
@@ -95,7 +95,7 @@ def _expand(root: Path, *, alone: bool) -> Iterable[Input]:
 
 
 def _listed(table_path: Path, *, alone: bool) -> Iterator[Input]:
-    from retinakit.datasets.tables import image_path, read_table  # pandas is slow to import
+    from retinakit.tables.reading import image_path, read_table  # pandas is slow to import
 
     table = read_table(table_path, optional=(*_IDENTITY_COLUMNS, "slice"))
     columns = list(table.columns)

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from retinakit.datasets.faults import Faults
 from retinakit.datasets.groups import linked_groups
 from retinakit.datasets.inputs import images_in
-from retinakit.datasets.locate import locate
-from retinakit.datasets.spreadsheet import TABLE_SUFFIXES
-from retinakit.datasets.tables import STANDARD_COLUMNS, read_table
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import dicom_patient
+from retinakit.tables.faults import Faults
+from retinakit.tables.locate import locate
+from retinakit.tables.reading import STANDARD_COLUMNS, read_table
+from retinakit.tables.spreadsheet import TABLE_SUFFIXES
 
 SPLITS = ("train", "val", "test")
 GROUPING_COLUMNS = ("patient", "group")

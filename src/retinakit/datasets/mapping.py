@@ -14,10 +14,10 @@ from retinakit.clinical.conditions import (
     CONDITIONS,
     HEALTHY_CLASS,
 )
-from retinakit.datasets.cells import folded
-from retinakit.datasets.faults import Faults
-from retinakit.datasets.tables import read_table
 from retinakit.errors import RetinakitError
+from retinakit.tables.cells import folded
+from retinakit.tables.faults import Faults
+from retinakit.tables.reading import read_table
 
 _EVERY_ROW = "*"
 _COLUMNS = ("source", "column", "value", "present", "absent", "unknown", "referable")

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from retinakit.datasets.tables import image_path, read_table
 from retinakit.errors import RetinakitError
 from retinakit.imaging.decode import decode
 from retinakit.imaging.field import crop_to_field, find_field
 from retinakit.imaging.pixels import RGB
+from retinakit.tables.reading import image_path, read_table
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from pathlib import PurePath
 
 from retinakit.clinical.identity import EYE_SPELLINGS, Identity
-from retinakit.datasets.days import visit_of
 from retinakit.errors import RetinakitError
+from retinakit.tables.days import visit_of
 
 _ANY_NAME = "[^/]+?"
 _PLACEHOLDERS = {

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from retinakit.clinical.identity import EYE_SPELLINGS, Eye
 from retinakit.datasets.mapping import Evidence, LabelMapping
-from retinakit.datasets.tables import image_path, read_table
 from retinakit.errors import RetinakitError
+from retinakit.tables.reading import image_path, read_table
 
 ABOUT = ("patient", "group", "age", "sex")
 

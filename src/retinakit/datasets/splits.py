@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, hstack
 
-from retinakit.datasets.cells import read_dates
 from retinakit.datasets.dataset import Dataset
-from retinakit.datasets.faults import Faults
 from retinakit.datasets.listing import SPLITS, Listing
 from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
+from retinakit.tables.cells import read_dates
+from retinakit.tables.faults import Faults
 
 _REGRESSION_BANDS = 10
 

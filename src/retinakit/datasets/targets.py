@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.conditions import CONDITIONS
-from retinakit.datasets.cells import answer, by_value, folded, is_unknown, number, read_numbers
-from retinakit.datasets.faults import Faults
 from retinakit.errors import RetinakitError
+from retinakit.tables.cells import answer, by_value, folded, is_unknown, number, read_numbers
+from retinakit.tables.faults import Faults
 
 
 class Task(StrEnum):

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from retinakit.imaging.crop import load_field
 from retinakit.imaging.decode import ImageSource, decode
 from retinakit.imaging.field import aperture
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.imaging.preprocess import load_field
+from retinakit.imaging.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)

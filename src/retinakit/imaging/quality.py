@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.clinical.grading import Note
+from retinakit.imaging.crop import CroppedField, lit_mask
 from retinakit.imaging.field import aperture, brightest_channel
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preprocess import CroppedField, lit_mask
 
 _Plane: TypeAlias = NDArray[np.float32]
 

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue
 
 from retinakit.errors import RetinakitError
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.calibration import Calibration
 from retinakit.models.judgement import Judgement
 from retinakit.settings import Settings, faults_named

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from retinakit.clinical.grading import Note
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
-from retinakit.imaging.preparation import Preprocessing, is_blank
+from retinakit.imaging.preprocessing import Preprocessing, is_blank
 from retinakit.models.card import Card
 from retinakit.models.runner import Outputs, Runner
 

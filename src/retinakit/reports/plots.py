@@ -13,7 +13,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from retinakit.datasets.predictions import Floats
+from retinakit.predictions.arrays import Floats
 from retinakit.stats.curves import Curve
 from retinakit.stats.estimate import Estimate
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from retinakit.datasets.spreadsheet import write_table
 from retinakit.stats.estimate import Estimate
+from retinakit.tables.spreadsheet import write_table
 
 Cell = str | int | float | Estimate | None
 

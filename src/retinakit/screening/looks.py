@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from retinakit.imaging.crop import resized
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preprocess import resized
 from retinakit.models.card import Card
 from retinakit.models.runner import Runner
 from retinakit.models.selftest import tested_runner

@@ -12,11 +12,11 @@ from retinakit.clinical.grading import Grade, Note, Status, grade
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.clinical.probabilities import Probabilities, sigmoid
 from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.crop import CroppedField, load_field
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.field import Field
 from retinakit.imaging.formats import SEVERAL_PICTURES
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preprocess import CroppedField, load_field
 from retinakit.imaging.quality import assess
 from retinakit.models.card import BUNDLED, Card
 from retinakit.screening.disc import Disc

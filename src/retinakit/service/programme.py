@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from retinakit.errors import RetinakitError
-from retinakit.reports.wording import Wording
+from retinakit.reports.screening.wording import Wording
 from retinakit.service.config import MEGABYTE, WORDING_FILE, Config
 from retinakit.service.storage.database import SQLITE_FILE, Database
 from retinakit.service.storage.migrations import migrate

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from retinakit.datasets.predictions import Floats, Predictions
 from retinakit.datasets.targets import Task
+from retinakit.predictions.arrays import Floats, Predictions
 from retinakit.stats.estimate import Estimate, from_draws
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import Summary, summarise

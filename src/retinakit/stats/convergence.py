@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from retinakit.datasets.predictions import Floats
-from retinakit.datasets.tables import read_table
+from retinakit.predictions.arrays import Floats
+from retinakit.tables.reading import read_table
 
 
 @dataclass(frozen=True)

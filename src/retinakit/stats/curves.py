@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from retinakit.datasets.predictions import Floats, Predictions
 from retinakit.datasets.targets import Task
+from retinakit.predictions.arrays import Floats, Predictions
 from retinakit.stats.measures import CALIBRATION_BINS, calibration_bin
 
 Curve = tuple[Floats, Floats]

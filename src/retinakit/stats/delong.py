@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from retinakit.datasets.predictions import Floats
+from retinakit.predictions.arrays import Floats
 from retinakit.stats.estimate import Estimate, Z
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from retinakit.datasets.predictions import Floats
+from retinakit.predictions.arrays import Floats
 
 TOO_FEW = "too few for an interval"
 TAIL = 0.025

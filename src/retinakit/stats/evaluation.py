@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from retinakit.datasets.predictions import REFERABLE, Predictions
-from retinakit.datasets.predictions_alignment import main_view
-from retinakit.datasets.predictions_table import Views
 from retinakit.errors import RetinakitError
+from retinakit.predictions.alignment import main_view
+from retinakit.predictions.arrays import REFERABLE, Predictions
+from retinakit.predictions.reading import Questions
 from retinakit.stats.agreement import fleiss_kappa, pairwise_agreement, reader_summaries
 from retinakit.stats.estimate import Estimate
 from retinakit.stats.referral import at_prevalence, net_benefit, positive_classes
@@ -18,7 +18,7 @@ from retinakit.stats.units import Unit, pooled, units_of
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvaluationPlan:
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
     unit: Unit = Unit.IMAGE
     by: Sequence[str] = ()
@@ -93,7 +93,7 @@ class Referral:
 
 @dataclass(frozen=True)
 class Evaluation:
-    plan: Plan
+    plan: EvaluationPlan
     images: Predictions
     """The main question, before any pooling."""
     main: Analysis
@@ -117,7 +117,7 @@ class Evaluation:
         }
 
 
-def evaluate_views(views: Views, plan: Plan) -> Evaluation:
+def evaluate_views(views: Questions, plan: EvaluationPlan) -> Evaluation:
     images = main_view(views)
     positive = positive_classes(images, plan.positive)
     if plan.prevalence is not None and not positive:
@@ -131,7 +131,7 @@ def evaluate_views(views: Views, plan: Plan) -> Evaluation:
     return Evaluation(plan, images, main, referral, bigclasses)
 
 
-def _analyse(table: Predictions, plan: Plan) -> Analysis:
+def _analyse(table: Predictions, plan: EvaluationPlan) -> Analysis:
     bootstrap = plan.bootstrap
     groups = {column: breakdown(table, column, bootstrap) for column in plan.by}
     mixed = table.graded.any() and not table.graded.all()
@@ -146,7 +146,7 @@ def _analyse(table: Predictions, plan: Plan) -> Analysis:
 
 
 def _referral(
-    views: Views, positive: tuple[str, ...], main: Analysis, plan: Plan
+    views: Questions, positive: tuple[str, ...], main: Analysis, plan: EvaluationPlan
 ) -> Referral | None:
     images = main_view(views)
     by_unit = {}
@@ -160,7 +160,9 @@ def _referral(
             name = positive[0] if len(positive) == 1 else REFERABLE
             table = pooled(images, unit).any_of(positive, name)
         if len(table := table.labelled()):
-            by_unit[unit] = _analyse(table, plan if unit is plan.unit else Plan(plan.bootstrap))
+            by_unit[unit] = _analyse(
+                table, plan if unit is plan.unit else EvaluationPlan(plan.bootstrap)
+            )
     if plan.unit not in by_unit:
         return None
     summary = by_unit[plan.unit].summary

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logit, logsumexp
 
 from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION
-from retinakit.datasets.predictions import Floats
+from retinakit.predictions.arrays import Floats
 
 _WIDEST = math.log(20)
 _TINY = 1e-30

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
-from retinakit.datasets.predictions import Flags, Floats, Predictions
 from retinakit.datasets.targets import Task
+from retinakit.predictions.arrays import Flags, Floats, Predictions
 from retinakit.stats.resampling import Measure
 
 CALIBRATION_BINS = 15

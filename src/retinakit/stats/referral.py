@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from retinakit.clinical.conditions import CONDITION_IDS, CONDITIONS
-from retinakit.datasets.faults import Faults
-from retinakit.datasets.predictions import Floats, Predictions
-from retinakit.datasets.predictions_labels import ClassNames
 from retinakit.datasets.targets import Task, read_target
 from retinakit.errors import RetinakitError
+from retinakit.predictions.arrays import Floats, Predictions
+from retinakit.predictions.labels import ClassNames
 from retinakit.stats.estimate import Estimate, from_draws
 from retinakit.stats.summary import Summary
+from retinakit.tables.faults import Faults
 
 THRESHOLDS = np.arange(1, 100) / 100
 

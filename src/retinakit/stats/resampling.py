@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from retinakit.datasets.predictions import Floats
 from retinakit.errors import RetinakitError
 from retinakit.parallel import core_count, map_in_order
+from retinakit.predictions.arrays import Floats
 
 MAX_DRAWS = 100_000
 _CELLS_A_BLOCK = 3_200_000

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from retinakit.clinical.missing import UNKNOWN
-from retinakit.datasets.cells import by_value, number
-from retinakit.datasets.predictions import Floats, Predictions
 from retinakit.errors import RetinakitError
+from retinakit.predictions.arrays import Floats, Predictions
 from retinakit.stats.estimate import Estimate
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import Summary, has_delong, summarise
+from retinakit.tables.cells import by_value, number
 
 MAX_GROUPS = 50
 NOT_STATED = "(not stated)"

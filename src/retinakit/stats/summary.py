@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from retinakit.datasets.predictions import Flags, Floats, Predictions
 from retinakit.datasets.targets import Task
+from retinakit.predictions.arrays import Flags, Floats, Predictions
 from retinakit.stats.delong import Placements
 from retinakit.stats.estimate import (
     TOO_FEW,

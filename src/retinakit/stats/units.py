@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from retinakit.clinical.identity import EYE_SPELLINGS
 from retinakit.clinical.missing import known_id
-from retinakit.datasets.cells import by_value
-from retinakit.datasets.days import day_of
-from retinakit.datasets.predictions import Floats, Predictions, ids_of
 from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
+from retinakit.predictions.arrays import Floats, Predictions, ids_of
+from retinakit.tables.cells import by_value
+from retinakit.tables.days import day_of
 
 _VISIT = ("site", "date", "visit")
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from retinakit.datasets.faults import Faults
 from retinakit.datasets.listing import Listing
 from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.crop import load_field
 from retinakit.imaging.oct import picture_of
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.imaging.preprocess import load_field
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
+from retinakit.tables.faults import Faults
 
 
 def cached_crops(paths: Sequence[Path], size: int, folder: Path) -> NDArray[np.uint8]:

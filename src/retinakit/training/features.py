@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.progress import track
 from retinakit.training.network import Network
 from retinakit.training.processes import once, shared_out, start_accelerator

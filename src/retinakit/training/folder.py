@@ -10,7 +10,7 @@ from retinakit.errors import RetinakitError
 from retinakit.models.card import Card, Graph, TrainingSource, checksum
 from retinakit.models.runner import Runner
 from retinakit.training.export import export_graph
-from retinakit.training.member import Member
+from retinakit.training.supervised.member import Member
 
 _CHECKED_IMAGES = 3
 _TOLERANCE = 2e-3

@@ -14,7 +14,7 @@ from retinakit.errors import RetinakitError
 from retinakit.parallel import core_count
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 _MOST_LOADERS = 12
 
@@ -38,7 +38,7 @@ def loader_count() -> int:
     return min(_MOST_LOADERS, core_count() // processes_here())
 
 
-def once(work: Callable[[], Outcome]) -> Outcome:
+def once(work: Callable[[], Returned]) -> Returned:
     """Run in the first process alone; every process gets its result, or its error."""
     outcome: list[Any] = [None]
     if start_accelerator().is_main_process:
@@ -46,15 +46,15 @@ def once(work: Callable[[], Outcome]) -> Outcome:
             outcome[0] = work()
         except RetinakitError as error:
             outcome[0] = error
-    result: Outcome = broadcast_object_list(outcome)[0]
+    result: Returned = broadcast_object_list(outcome)[0]
     if isinstance(result, RetinakitError):
         raise result
     return result
 
 
 def shared_out(
-    work: Callable[[Sequence[Item]], list[Outcome]], items: Sequence[Item]
-) -> list[Outcome]:
+    work: Callable[[Sequence[Item]], list[Returned]], items: Sequence[Item]
+) -> list[Returned]:
     """Each process works on a part of `items`; all get every outcome, in order."""
     accelerator = start_accelerator()
     part = -(-len(items) // accelerator.num_processes)

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from retinakit.errors import RetinakitError
-from retinakit.imaging.preparation import Method, Views
+from retinakit.imaging.preprocessing import InferenceViews, PreprocessingMethod
 from retinakit.settings import Settings, faults_named, read_toml
 
 RECIPES = Path(__file__).with_name("recipes")
@@ -164,11 +164,11 @@ class Split(Settings):
 class Images(Settings):
     sizes: list[PositiveInt] = Field(default_factory=list)
     """The first that the time budget allows; the backbone's own if there is none."""
-    method: Method = "field"
+    method: PreprocessingMethod = "field"
     modality: Literal["auto", "fundus", "other"] = "auto"
     """Only fundus photographs have their field cut out."""
     zoom: float = Field(default=1.0, ge=1, le=2)
-    views: Views = "single"
+    views: InferenceViews = "single"
 
 
 class Augmentation(Settings):

@@ -8,10 +8,10 @@ from retinakit.datasets.audit import Audit, audit_listing
 from retinakit.datasets.inputs import StrPath
 from retinakit.datasets.listing import label_columns, read_listing
 from retinakit.datasets.splits import describe_leaks
-from retinakit.datasets.spreadsheet import write_table
-from retinakit.imaging.copies import Method, find_copies
+from retinakit.imaging.copies import CopyMethod, find_copies
 from retinakit.reports.audit import write_audit_report
-from retinakit.workflows.output import claim_output
+from retinakit.runs.output import claim_output
+from retinakit.tables.spreadsheet import write_table
 
 _OUTPUTS = ("groups.csv", "pairs.csv", "report.html")
 
@@ -43,7 +43,7 @@ def audit(
     *,
     out: StrPath,
     labels: Sequence[str] = (),
-    method: Method = "pattern",
+    method: CopyMethod = "pattern",
     overwrite: bool = False,
 ) -> AuditSummary:
     """Audit a table, class folders or any folder of images. `labels` are the columns to compare."""

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from retinakit.datasets.inputs import StrPath
-from retinakit.datasets.predictions import Flags, Predictions
-from retinakit.datasets.predictions_alignment import main_view
-from retinakit.datasets.predictions_sheet import OWN_SPLIT
-from retinakit.datasets.predictions_table import read_predictions
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration
 from retinakit.models.card import BUNDLED, Card
+from retinakit.predictions.alignment import main_view
+from retinakit.predictions.arrays import Flags, Predictions
+from retinakit.predictions.guard import digests, in_splits
+from retinakit.predictions.reading import read_predictions
+from retinakit.predictions.sheet import OWN_SPLIT
+from retinakit.runs.output import claim_output
+from retinakit.stats.calibration import Goals, fit_classifier, fit_screener
 from retinakit.workflows.arguments import as_names, as_path
-from retinakit.workflows.calibrate_fit import Goals, fit_classifier, fit_screener
-from retinakit.workflows.evaluate_guard import digests, in_splits
-from retinakit.workflows.output import claim_output
 
 
 @dataclass(frozen=True)

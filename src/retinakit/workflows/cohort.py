@@ -10,16 +10,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from retinakit.datasets.codes import Codes
-from retinakit.datasets.cohort import Cohort, Step, read_horizon
-from retinakit.datasets.faults import Faults
+from retinakit.datasets.cohorts.codes import Codes
+from retinakit.datasets.cohorts.records import read_events, read_scans
+from retinakit.datasets.cohorts.selection import Cohort, Step, read_horizon
 from retinakit.datasets.inputs import StrPath
 from retinakit.datasets.listing import SPLITS, standard_splits
-from retinakit.datasets.records import read_events, read_scans
-from retinakit.datasets.spreadsheet import write_table
-from retinakit.datasets.tables import image_path, read_table
 from retinakit.errors import RetinakitError
-from retinakit.workflows.output import claim_output
+from retinakit.runs.output import claim_output
+from retinakit.tables.faults import Faults
+from retinakit.tables.reading import image_path, read_table
+from retinakit.tables.spreadsheet import write_table
 
 _OUTPUTS = ("cohort.csv", "cohort_fundus.csv", "cohort_oct.csv", "exclusions.csv")
 _WRITTEN_COLUMNS = ("label", "split", "event_date")

@@ -13,13 +13,13 @@ from pyarrow import parquet
 from retinakit.datasets.inputs import Paths, StrPath
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
-from retinakit.imaging.preparation import Preprocessing, mostly_fundus
+from retinakit.imaging.preprocessing import Preprocessing, mostly_fundus
 from retinakit.models.card import Card, model_folder
 from retinakit.models.predictor import Predictor, inputs_of
-from retinakit.workflows.batch import Batch, Destination, run_batch
-from retinakit.workflows.batch_job import Outcome, Task, Work, portable
-from retinakit.workflows.predict_inputs import Scan, Written, collect_scans
-from retinakit.workflows.train_extra import require_training
+from retinakit.runs.batch import Batch, Destination, run_batch
+from retinakit.runs.job import BatchItem, ItemResult, Work, portable
+from retinakit.runs.scans import Scan, Written, collect_scans
+from retinakit.workflows.extras import require_training
 
 Encoder = Callable[[ImageSource], NDArray[np.float32]]
 
@@ -70,8 +70,8 @@ class _Embedding:
     def load(self, *, concurrent: bool) -> Work:
         encode, fingerprint = self.encoder(concurrent=concurrent)
 
-        def run(task: Task) -> Outcome:
-            return Outcome(encode(task.source).astype(_STORED).tobytes())
+        def run(task: BatchItem) -> ItemResult:
+            return ItemResult(encode(task.source).astype(_STORED).tobytes())
 
         return Work(run, f"model {fingerprint}{', on whole pictures' * (not self.fundus)}")
 
@@ -81,7 +81,7 @@ class _Embedding:
             predictor = Predictor(folder, concurrent=concurrent, fundus=self.fundus)
             return predictor.features, predictor.card.fingerprint
         require_training(f"The backbone {self.backbone}, which is not a model folder,")
-        from retinakit.training.backbones import find_backbone
+        from retinakit.training.backbones.catalogue import find_backbone
         from retinakit.training.features import batch_features, network_digest
         from retinakit.training.processes import start_accelerator
 
@@ -103,7 +103,7 @@ def _width(batch: Batch, job: _Embedding) -> int:
     return len(encode(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)))
 
 
-def _table(group: Sequence[tuple[Scan, Outcome]], schema: pa.Schema, width: int) -> pa.Table:
+def _table(group: Sequence[tuple[Scan, ItemResult]], schema: pa.Schema, width: int) -> pa.Table:
     missing = np.full(width, np.nan, _STORED).tobytes()
     features = np.frombuffer(b"".join(x.content or missing for _, x in group), _STORED)
     by_feature = features.reshape(len(group), width).T

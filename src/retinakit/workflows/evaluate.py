@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from retinakit.datasets.inputs import Paths, StrPath, as_paths
-from retinakit.datasets.predictions_alignment import main_view
-from retinakit.datasets.predictions_table import Views, noting, read_predictions
 from retinakit.errors import RetinakitError
-from retinakit.reports.comparison import comparison_sections
+from retinakit.predictions.alignment import main_view
+from retinakit.predictions.guard import as_test
+from retinakit.predictions.reading import Questions, noting, read_predictions
 from retinakit.reports.document import DOCUMENT_FILES, write_document
-from retinakit.reports.evaluation import describe, write_evaluation
-from retinakit.reports.metric_tables import headline, metric_name
-from retinakit.stats.comparison import Correction
-from retinakit.stats.contest import ENSEMBLE, Contest, hold_contest
-from retinakit.stats.evaluation import Evaluation, Plan, evaluate_views
+from retinakit.reports.evaluation.comparison import comparison_sections
+from retinakit.reports.evaluation.metric_tables import headline, metric_name
+from retinakit.reports.evaluation.report import describe, write_evaluation
+from retinakit.runs.output import claim_output
+from retinakit.stats.comparison.models import ENSEMBLE, ModelComparison, compare_models
+from retinakit.stats.comparison.paired import Correction
+from retinakit.stats.evaluation import Evaluation, EvaluationPlan, evaluate_views
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import Summary, summarise
 from retinakit.stats.units import Unit
 from retinakit.workflows.arguments import as_names, as_path
-from retinakit.workflows.evaluate_guard import as_test
-from retinakit.workflows.output import claim_output
 
 EVALUATION_FILES = ("metrics.json", *DOCUMENT_FILES)
 EACH_MODEL = "each"
@@ -77,7 +77,7 @@ def evaluate(
     """
     paths, out = as_paths(predictions), Path(out)
     by, readers, positive = map(as_names, (by, readers, positive))
-    plan = Plan(Bootstrap(draws, seed), _choice(Unit, per), by, positive, prevalence)
+    plan = EvaluationPlan(Bootstrap(draws, seed), _choice(Unit, per), by, positive, prevalence)
     method, folder = _choice(Correction, correction), as_path(images)
     tables = {}
     for name, path in _named(paths).items():
@@ -86,22 +86,22 @@ def evaluate(
         )
         tables[name] = as_test(noting(views, *notes), as_path(model), folder, split)
 
-    contest = None
+    comparison = None
     if len(tables) == 1:
         models = {name: evaluate_views(views, plan) for name, views in tables.items()}
         (metrics,) = (only.as_json() for only in models.values())
     else:
-        contest = hold_contest(tables, plan, method, _weights(tables, as_paths(validation)))
-        models, metrics = contest.models, contest.as_json()
+        comparison = compare_models(tables, plan, method, _weights(tables, as_paths(validation)))
+        models, metrics = comparison.models, comparison.as_json()
 
-    claim_output(out, [*EVALUATION_FILES, *[EACH_MODEL] * bool(contest)], overwrite=overwrite)
+    claim_output(out, [*EVALUATION_FILES, *[EACH_MODEL] * bool(comparison)], overwrite=overwrite)
     write_metrics(out, metrics)
     first_name, first = next(iter(models.items()))
-    if contest:
-        write_each(out, contest, pictures=pictures, images=folder)
+    if comparison:
+        write_each(out, comparison, pictures=pictures, images=folder)
         lead = f"{describe(first)} Each model's own report is in the folder {EACH_MODEL}."
         title = f"Comparison of {len(tables)} models"
-        write_document(out, title, lead, notes_of(contest), comparison_sections(contest))
+        write_document(out, title, lead, notes_of(comparison), comparison_sections(comparison))
     else:
         write_evaluation(out, first_name, first, pictures=pictures, images=folder)
     return Evaluated(models, metrics)
@@ -112,18 +112,20 @@ def write_metrics(out: Path, metrics: Mapping[str, Any]) -> None:
     (out / "metrics.json").write_text(text + "\n", "utf-8", "backslashreplace")
 
 
-def write_each(out: Path, contest: Contest, *, pictures: bool, images: Path | None) -> None:
-    for number, (name, model) in enumerate(contest.models.items(), 1):
+def write_each(
+    out: Path, comparison: ModelComparison, *, pictures: bool, images: Path | None
+) -> None:
+    for number, (name, model) in enumerate(comparison.models.items(), 1):
         folder = out / EACH_MODEL / f"{number}-{file_name(name)}"
         write_evaluation(folder, name, model, pictures=pictures, images=images)
 
 
-def notes_of(contest: Contest) -> list[str]:
-    tables = (model.main.summary.table for model in contest.models.values())
+def notes_of(comparison: ModelComparison) -> list[str]:
+    tables = (model.main.summary.table for model in comparison.models.values())
     return list(dict.fromkeys(note for table in tables for note in table.notes))
 
 
-def validation_f1(views: Views) -> float:
+def validation_f1(views: Questions) -> float:
     return summarise(main_view(views), Bootstrap(draws=0)).overall["f1"].value or 0
 
 
@@ -149,7 +151,7 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
     raise RetinakitError("The same table is given twice.")
 
 
-def _weights(tables: Mapping[str, Views], given: Sequence[Path]) -> dict[str, float] | None:
+def _weights(tables: Mapping[str, Questions], given: Sequence[Path]) -> dict[str, float] | None:
     """From the validation tables given, or from the validation.csv that `train` left by each."""
     mains = [main_view(views) for views in tables.values()]
     beside = [main.source.with_name("validation.csv") for main in mains]

@@ -7,16 +7,11 @@ from pathlib import Path
 
 from retinakit.clinical.grading import Status
 from retinakit.datasets.inputs import Paths, StrPath
-from retinakit.datasets.spreadsheet import row_writer
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
 from retinakit.models.card import Card, model_folder
 from retinakit.models.predictor import Predictor
-from retinakit.screening.screener import Screener
-from retinakit.workflows.batch import Destination, run_batch
-from retinakit.workflows.batch_job import Outcome, Task, Work, portable
-from retinakit.workflows.predict_inputs import Written, collect_scans
-from retinakit.workflows.predict_table import (
+from retinakit.predictions.writing import (
     failed,
     passed_through,
     predicted,
@@ -24,6 +19,11 @@ from retinakit.workflows.predict_table import (
     result_columns,
     screened,
 )
+from retinakit.runs.batch import Destination, run_batch
+from retinakit.runs.job import BatchItem, ItemResult, Work, portable
+from retinakit.runs.scans import Written, collect_scans
+from retinakit.screening.screener import Screener
+from retinakit.tables.spreadsheet import row_writer
 
 _TABLE = "predictions.csv"
 
@@ -81,10 +81,10 @@ class _Predicting:
     def load(self, *, concurrent: bool) -> Work:
         card, answer = Card.read(self.folder), answerer(self.folder, concurrent=concurrent)
 
-        def run(task: Task) -> Outcome:
+        def run(task: BatchItem) -> ItemResult:
             cells = {**answer(task.source), "fitted": card.calibration.was_fitted_on(task.path)}
             error = str(cells["reason"]) if cells["status"] is Status.ERROR else ""
-            return Outcome(json.dumps(cells).encode(), error)
+            return ItemResult(json.dumps(cells).encode(), error)
 
         return Work(run, f"model {card.fingerprint}")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from retinakit.datasets.spreadsheet import write_table
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.parallel import map_in_order
+from retinakit.runs.output import claim_output
 from retinakit.service.access.actors import Actor
 from retinakit.service.access.audit import record
 from retinakit.service.cases.grades import OTHER
@@ -16,7 +16,7 @@ from retinakit.service.learning.signed import graded_by_reader, signed_cases
 from retinakit.service.programme import Programme
 from retinakit.service.reporting.pictures import encoded, field_picture
 from retinakit.service.storage.vault import disk_faults_named
-from retinakit.workflows.output import claim_output
+from retinakit.tables.spreadsheet import write_table
 
 _COLUMNS = ("image", "patient", "eye", "split", "label")
 _SIDE = 1024

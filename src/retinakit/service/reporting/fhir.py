@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from retinakit.reports.wording import Wording
+from retinakit.reports.screening.wording import Wording
 from retinakit.service.cases.grades import UNGRADABLE, model_grade
 from retinakit.service.reporting.summary import code_name, report_status, summarise
 from retinakit.service.storage.schema import Case, Photograph

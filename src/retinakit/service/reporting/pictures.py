@@ -13,7 +13,7 @@ from retinakit.imaging.decode import decode
 from retinakit.imaging.field import crop_to_field, find_field
 from retinakit.imaging.pixels import RGB
 from retinakit.parallel import core_count
-from retinakit.reports.heatmap import heat_layer, overlay
+from retinakit.reports.screening.heatmap import heat_layer, overlay
 from retinakit.service.errors import NotFoundError
 from retinakit.service.programme import Programme
 from retinakit.service.storage.schema import Photograph

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from retinakit.clinical.grading import Status
 from retinakit.clinical.triage import Outcome, Triage
-from retinakit.reports.wording import Wording
+from retinakit.reports.screening.wording import Wording
 from retinakit.service.cases.assessment import Reason
 from retinakit.service.cases.grades import OTHER, PENDING, UNGRADABLE, conditions_in, model_grade
 from retinakit.service.storage.schema import Case, Photograph

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from retinakit.training.loop import Batch
 from retinakit.training.pretraining.pictures import Pictures
-from retinakit.training.pretraining.plan import Plan
-from retinakit.training.pretraining.views import Views
+from retinakit.training.pretraining.plan import StepPlan
+from retinakit.training.pretraining.views import RandomViews
 from retinakit.training.processes import start_accelerator
 
 
@@ -16,7 +16,12 @@ class UnlabelledBatches:
     """An image's views do not depend on the process or the pass that it falls to."""
 
     def __init__(
-        self, pictures: Pictures, numbers: NDArray[np.int64], views: Views, plan: Plan, seed: int
+        self,
+        pictures: Pictures,
+        numbers: NDArray[np.int64],
+        views: RandomViews,
+        plan: StepPlan,
+        seed: int,
     ) -> None:
         self._pictures, self._numbers, self._views = pictures, numbers, views
         self._plan, self._seed = plan, seed

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from retinakit.errors import RetinakitError
 from retinakit.training.loop import Batch
-from retinakit.training.pretraining.method import Method
+from retinakit.training.pretraining.method import PretrainingMethod
 from retinakit.training.pretraining.pictures import packed
 from retinakit.training.processes import once, processes_here, start_accelerator
 
@@ -56,7 +56,7 @@ def free_memory() -> int:
     return max(0, int(_USABLE_SHARE * free))
 
 
-def measure_memory(method: Method) -> Memory:
+def measure_memory(method: PretrainingMethod) -> Memory:
     """Moves the method to its device, unless it is plainly too large."""
     accelerator = start_accelerator()
     # A gradient, two moments, and the copy of the gradient that processes exchange.
@@ -83,7 +83,7 @@ def measure_memory(method: Method) -> Memory:
     return once(lambda: Memory(free, fixed, int(_ACTIVATION_MARGIN * activations / _TRIAL_IMAGES)))
 
 
-def seconds_per_image(method: Method, images: int) -> float:
+def seconds_per_image(method: PretrainingMethod, images: int) -> float:
     """In one process, timed on a pass of so many `images`."""
     with _trial(method, images) as batch:
         start = time.perf_counter()
@@ -95,7 +95,7 @@ def seconds_per_image(method: Method, images: int) -> float:
 
 
 @contextmanager
-def _trial(method: Method, images: int) -> Iterator[Batch]:
+def _trial(method: PretrainingMethod, images: int) -> Iterator[Batch]:
     """A batch of noise, which leaves no trace in gradients or running statistics."""
     side, device = method.views.preprocessing.side, start_accelerator().device
     noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)

@@ -23,19 +23,19 @@ from lightly.utils.scheduler import cosine_schedule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.training.backbones import Backbone
+from retinakit.imaging.preprocessing import Preprocessing
+from retinakit.training.backbones.catalogue import Backbone
 from retinakit.training.loop import Batch
-from retinakit.training.pretraining.method import SHORT_RUN_SHARE, Method
+from retinakit.training.pretraining.method import SHORT_RUN_SHARE, PretrainingMethod
 from retinakit.training.pretraining.recipe import JointRecipe
-from retinakit.training.pretraining.views import Views
+from retinakit.training.pretraining.views import RandomViews
 
 _SMALL_VIEW = 96 / 224
 _SWAV_WIDTH = 128
 _SHORTEST_MEMORY = 20  # steps; a teacher that follows its student too closely collapses with it
 
 
-class Joint(Method):
+class Joint(PretrainingMethod):
     compares_images = True
 
     def __init__(
@@ -53,7 +53,7 @@ class Joint(Method):
             small = patch * max(1, round(small / patch))
         elif timm.get_pretrained_cfg(name).fixed_input_size:
             small = size
-        self.views = Views(recipe.views, preprocessing, large=2, small_size=small)
+        self.views = RandomViews(recipe.views, preprocessing, large=2, small_size=small)
         self.recipe = recipe
         self.build(self.network.head.in_features)
 

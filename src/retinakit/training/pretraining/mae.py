@@ -15,15 +15,20 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from retinakit.errors import RetinakitError
-from retinakit.imaging.preparation import Preprocessing
-from retinakit.training.backbone_folder import DECODER
-from retinakit.training.backbones import Backbone
+from retinakit.imaging.preprocessing import Preprocessing
+from retinakit.training.backbones.catalogue import Backbone
+from retinakit.training.backbones.folder import DECODER
+from retinakit.training.backbones.transformers_mae import DECODER_HEAD_WIDTH
+from retinakit.training.backbones.weights import (
+    Options,
+    decoder_weights,
+    load_exactly,
+    with_positions_for,
+)
 from retinakit.training.loop import Batch
-from retinakit.training.pretraining.method import Method
+from retinakit.training.pretraining.method import PretrainingMethod
 from retinakit.training.pretraining.recipe import MaeRecipe
-from retinakit.training.pretraining.views import Views
-from retinakit.training.transformers_mae import DECODER_HEAD_WIDTH
-from retinakit.training.weights import Options, decoder_weights, load_exactly, with_positions_for
+from retinakit.training.pretraining.views import RandomViews
 
 _FUNDUS_MASK, _OCT_MASK = 0.75, 0.85
 _WIDEST_DECODER = 512
@@ -58,7 +63,7 @@ class Decoder(nn.Module):
         return guess[:, leading:]
 
 
-class MaskedAutoencoder(Method):
+class MaskedAutoencoder(PretrainingMethod):
     def __init__(self, backbone: Backbone, recipe: MaeRecipe, preprocessing: Preprocessing) -> None:
         options: Options = {**backbone.options, "global_pool": "avg", "fc_norm": 1}
         super().__init__(backbone.network(1, preprocessing.size), options)
@@ -78,7 +83,7 @@ class MaskedAutoencoder(Method):
         if not self._shown:
             raise RetinakitError(f"All {grid**2} patches would be hidden. Raise --size.")
         self.normalised_targets = recipe.normalised_targets
-        self.views = Views(recipe.views, preprocessing, large=1, patches=grid**2)
+        self.views = RandomViews(recipe.views, preprocessing, large=1, patches=grid**2)
 
         _pool_by_mean(encoder)
         if not backbone.pretrained:

@@ -5,20 +5,20 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-from retinakit.training.backbone_folder import ENCODER
+from retinakit.training.backbones.folder import ENCODER
+from retinakit.training.backbones.weights import Options
 from retinakit.training.loop import Batch
 from retinakit.training.network import Network
-from retinakit.training.pretraining.views import Views
-from retinakit.training.weights import Options
+from retinakit.training.pretraining.views import RandomViews
 
 # What the papers do for an epoch or for hundreds of steps takes at most this share of a short run.
 SHORT_RUN_SHARE = 0.1
 
 
-class Method(nn.Module, ABC):
+class PretrainingMethod(nn.Module, ABC):
     """`network` holds the encoder that is kept, and `options` build it again."""
 
-    views: Views
+    views: RandomViews
     compares_images = False
     """Whether an image's loss depends on the others in its pass."""
 

@@ -16,7 +16,7 @@ _CPU_PASS, _CPU_PASS_TO_COMPARE, _FEWEST_TO_COMPARE = 16, 64, 8
 
 
 @dataclass(frozen=True)
-class Plan:
+class StepPlan:
     batch: int
     passes: int
     processes: int
@@ -45,7 +45,7 @@ class Planner:
     on_cpu: bool = True
     accumulate: int | None = None
 
-    def plan(self, images: int) -> Plan:
+    def plan(self, images: int) -> StepPlan:
         recipe, batch = self.recipe, self._batch(images)
         per_epoch = images // batch
         warm_up = min(recipe.warm_up_epochs, _MOST_WARM_UP * recipe.epochs)
@@ -53,7 +53,7 @@ class Planner:
         if batch < recipe.adamw_below:
             # LARS is made for large batches. With 32 images, it raised SimCLR's loss.
             optimizer, rate, rated_at = "adamw", _ADAMW_RATE, recipe.adamw_below
-        return Plan(
+        return StepPlan(
             batch,
             self._passes(batch),
             self.processes,

@@ -16,19 +16,19 @@ from timm.optim import param_groups_weight_decay
 from torch import Tensor, nn
 
 from retinakit.errors import RetinakitError
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.progress import track
-from retinakit.training.backbones import Backbone, find_backbone
+from retinakit.training.backbones.catalogue import Backbone, find_backbone
 from retinakit.training.features import features_of
 from retinakit.training.loop import Batch, fit
 from retinakit.training.optimizer import warm_up_then_cosine
 from retinakit.training.pretraining.batches import UnlabelledBatches
 from retinakit.training.pretraining.joint import JOINT_METHODS
 from retinakit.training.pretraining.mae import MaskedAutoencoder
-from retinakit.training.pretraining.method import Method
+from retinakit.training.pretraining.method import PretrainingMethod
 from retinakit.training.pretraining.monitor import Sample
 from retinakit.training.pretraining.pictures import Pictures, unpacked
-from retinakit.training.pretraining.plan import Plan
+from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import JointRecipe, MaeRecipe, PretrainingRecipe
 from retinakit.training.pretraining.shared_norm import share_batch_norm
 from retinakit.training.processes import loader_count, once, start_accelerator
@@ -46,9 +46,9 @@ def starting_backbone(recipe: PretrainingRecipe) -> Backbone:
 
 def build_method(
     backbone: Backbone, recipe: PretrainingRecipe, preprocessing: Preprocessing
-) -> Method:
+) -> PretrainingMethod:
     torch.manual_seed(recipe.seed)
-    method: Method
+    method: PretrainingMethod
     match recipe:
         case MaeRecipe():
             method = MaskedAutoencoder(backbone, recipe, preprocessing)
@@ -60,9 +60,9 @@ def build_method(
 
 @dataclass(frozen=True)
 class Session:
-    method: Method
+    method: PretrainingMethod
     recipe: PretrainingRecipe
-    plan: Plan
+    plan: StepPlan
     pictures: Pictures
     numbers: NDArray[np.int64]
     checkpoint: Path

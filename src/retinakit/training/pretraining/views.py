@@ -18,7 +18,7 @@ from PIL import Image
 from torch.utils.data import default_collate
 
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.parallel import map_in_order
 from retinakit.training.loop import Batch
 from retinakit.training.pretraining.pictures import unpacked
@@ -32,7 +32,7 @@ _SOLARISED = np.minimum(np.arange(256), 255 - np.arange(256)).astype(np.uint8)
 
 
 @dataclass(frozen=True)
-class Views:
+class RandomViews:
     settings: ViewSettings
     preprocessing: Preprocessing
     large: int

@@ -15,8 +15,8 @@ from retinakit.clinical.conditions import CLASS_OF_CONDITION
 from retinakit.datasets.mapping import Evidence
 from retinakit.models.judgement import Fusion, Judgement
 from retinakit.screening.looks import Sighting
-from retinakit.training.head import tuned_head
 from retinakit.training.screener.loss import screener_loss, stacked
+from retinakit.training.supervised.head import tuned_head
 
 _HEAD = ("network.head.weight", "network.head.bias")
 

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from retinakit.clinical.conditions import CLASS_COUNT, CONDITIONS, HEALTHY_CLASS
 from retinakit.datasets.sources import Example
-from retinakit.imaging.preprocess import enhance, raise_contrast, resized
+from retinakit.imaging.contrast import enhance, raise_contrast
+from retinakit.imaging.crop import resized
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
 from retinakit.training.augment import augment, shaded

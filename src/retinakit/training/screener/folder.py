@@ -11,7 +11,7 @@ from torch import Tensor
 from retinakit.clinical.conditions import CONDITION_IDS
 from retinakit.datasets.masks import Masked
 from retinakit.datasets.sources import Example
-from retinakit.imaging.preparation import Preprocessing
+from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.calibration import Calibration
 from retinakit.models.card import Card, Graph, TrainingSource, checksum
 from retinakit.models.judgement import Judgement

@@ -20,7 +20,7 @@ from retinakit.datasets.mapping import Evidence
 from retinakit.datasets.masks import Masked
 from retinakit.datasets.sources import Example
 from retinakit.errors import RetinakitError
-from retinakit.imaging.preprocess import local_contrast
+from retinakit.imaging.contrast import local_contrast
 from retinakit.progress import track
 from retinakit.screening.lesions import BRIGHT, EDGE, RED, peaks, trimmed
 from retinakit.training.loop import Batch, fit

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from retinakit.datasets.masks import Masked
 from retinakit.datasets.sources import Example
-from retinakit.imaging.preprocess import enhance, resized
+from retinakit.imaging.contrast import enhance
+from retinakit.imaging.crop import resized
 from retinakit.progress import track
 from retinakit.training.recipe import ScreenerRecipe
 from retinakit.training.screener.disc import train_disc

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from retinakit.imaging.contrast import enhance
+from retinakit.imaging.crop import resized
 from retinakit.imaging.pixels import RGB
-from retinakit.imaging.preprocess import enhance, resized
 from retinakit.progress import track
 from retinakit.training.loop import save_whole
 from retinakit.training.network import Network

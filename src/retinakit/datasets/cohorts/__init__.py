@@ -1,0 +1,1 @@
+"""Build a cohort from a hospital's scans and dated diagnoses."""

@@ -1,0 +1,57 @@
+"""Decode a photograph and crop it to its lit field, for training and screening alike."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from retinakit.clinical.identity import Identity
+from retinakit.imaging.decode import ImageSource, decode
+from retinakit.imaging.field import Field, brightest_channel, crop_to_field, find_field
+from retinakit.imaging.pixels import RGB
+
+# Decoding above the wanted size leaves the last, careful resize to decide the sharpness.
+_DECODE_MARGIN = 1.5
+_AMPLE_SIDE = 480  # past it, the margin would quadruple the time to decode
+
+
+@dataclass(frozen=True)
+class CroppedField:
+    square: RGB
+    field: Field | None
+    """In the decoded picture. None if nothing is lit, and then `square` is black."""
+    reduction: int
+    identity: Identity
+    other_view: bool = False
+
+    def in_photograph(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
+        """(N, 2) x and y, from shares of the square's side to the upright photograph's pixels."""
+        assert self.field is not None
+        centre, radii = (self.field.x, self.field.y), (self.field.radius_x, self.field.radius_y)
+        return np.asarray(self.reduction * (centre + (2 * points - 1) * radii), dtype=np.float32)
+
+
+def load_field(source: ImageSource, size: int) -> CroppedField:
+    picture = decode(source, min_side=round(min(_DECODE_MARGIN * size, max(size, _AMPLE_SIDE))))
+    field = find_field(picture.rgb)
+    if field and picture.reduction > 1 and field.diameter < size:
+        # A small field in a large frame.
+        picture = decode(source, min_side=round(min(picture.rgb.shape[:2]) * size / field.diameter))
+        field = find_field(picture.rgb)
+    square = (
+        crop_to_field(picture.rgb, field, size) if field else np.zeros((size, size, 3), np.uint8)
+    )
+    return CroppedField(square, field, picture.reduction, picture.identity, picture.other_view)
+
+
+def resized(square: RGB, size: int) -> RGB:
+    return np.asarray(Image.fromarray(square).resize((size, size), Image.Resampling.BICUBIC))
+
+
+def lit_mask(square: RGB) -> NDArray[np.uint8]:
+    """1 inside the field, short of the edge pixels that resizing mixed with black."""
+    lit = (brightest_channel(square) > 0).astype(np.uint8)
+    closed = cv2.morphologyEx(lit, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    return np.asarray(cv2.erode(closed, np.ones((5, 5), np.uint8)), dtype=np.uint8)

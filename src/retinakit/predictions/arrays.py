@@ -1,0 +1,149 @@
+"""A model's predictions beside the truth, as arrays."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from retinakit.datasets.targets import Task
+from retinakit.tables.cells import by_value
+from retinakit.tables.locate import find_files
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+EVEN_ODDS = 0.5
+REFERABLE = "referable"
+NOT_REFERABLE = "not referable"
+TRUTH_FILE = " file"
+"""The column of `rows` with the image as the truth names it. No header starts with a space."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """N rows by K classes, from R runs on those same rows. A yes-or-no question has K = 1."""
+
+    source: Path
+    task: Task
+    """Multi-class, multi-label or regression."""
+    classes: tuple[str, ...]
+    rows: pd.DataFrame
+    """The other columns as text, indexed by spreadsheet row."""
+    clusters: NDArray[np.int64]
+    """(N,) equal for rows of one patient, group or volume."""
+    truth: Floats
+    """(N, K) of 1, 0 and NaN for unknown; for regression (N, 1) values."""
+    scores: Floats
+    """(R, N, K) probabilities, or predicted values."""
+    called: Flags
+    """(R, N, K) the decisions. No ungraded row is called healthy."""
+    graded: Flags
+    """(N,)"""
+    runs: tuple[str, ...] = ("",)
+    scored: bool = True
+    """False when only decisions are known, as for a human reader."""
+    sets: Flags | None = None
+    """(R, N, K) conformal sets. A screener's `referable` has a second column, for its opposite."""
+    readers: Mapping[str, Floats] = field(default_factory=dict)
+    """Each shaped like `truth`."""
+    notes: tuple[str, ...] = ()
+    truth_source: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def independent(self) -> bool:
+        return self.units() == len(self)
+
+    def units(self, rows: Flags | None = None) -> int:
+        """How many clusters the rows under this mask, or all rows, come from."""
+        return int(np.count_nonzero(np.bincount(self.clusters, rows)))
+
+    def take(self, rows: ArrayLike) -> Self:
+        """The rows at these positions, or under this mask."""
+        chosen = np.arange(len(self))[np.asarray(rows)]
+        return replace(
+            self,
+            rows=self.rows.iloc[chosen],
+            clusters=self.clusters[chosen],
+            truth=self.truth[chosen],
+            scores=self.scores[:, chosen],
+            called=self.called[:, chosen],
+            graded=self.graded[chosen],
+            sets=None if self.sets is None else self.sets[:, chosen],
+            readers={name: labels[chosen] for name, labels in self.readers.items()},
+        )
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=self.notes + notes)
+
+    def decided_by(self, labels: Floats) -> Self:
+        """A reader's `labels` in the model's place, on the rows that they read."""
+        called = (labels == 1)[None]
+        return replace(
+            self,
+            truth=np.where(np.isnan(labels), np.nan, self.truth),
+            scores=called.astype(float),
+            called=called,
+            graded=np.ones(len(self), bool),
+            runs=("",),
+            scored=False,
+            sets=None,
+        ).labelled()
+
+    def labelled(self) -> Self:
+        known = ~np.isnan(self.truth).all(axis=1)
+        return self if known.all() else self.take(known)
+
+    def any_of(self, positive: Collection[str], name: str = REFERABLE) -> Self:
+        """The yes-or-no question whether a row has one of the `positive` classes."""
+        chosen = np.isin(self.classes, list(positive))
+        scores = self.scores[..., chosen]
+        combined = scores.sum(axis=-1) if self.task is Task.MULTICLASS else scores.max(axis=-1)
+        return replace(
+            self,
+            task=Task.MULTILABEL,
+            classes=(name,),
+            truth=any_label(self.truth[:, chosen]),
+            scores=np.where(self.graded, combined.clip(max=1), 1)[..., None],
+            called=(self.called[..., chosen].any(axis=-1) | ~self.graded)[..., None],
+            sets=None,
+            readers={who: any_label(labels[:, chosen]) for who, labels in self.readers.items()},
+        )
+
+    def files(self, folder: Path | None = None) -> list[Path | None]:
+        """Each row's image, where it can be found; `folder` is looked in first."""
+        bases = (base.absolute() for base in (folder, self.source.parent, Path()) if base)
+        places = [(base, "image") for base in dict.fromkeys(bases)]
+        if self.truth_source:
+            places.insert(0, (self.truth_source.parent, TRUTH_FILE))
+        found: list[Path | None] = [None] * len(self)
+        for base, column in places:
+            cells = self.rows[column].tolist()
+            lacking = [row for row, path in enumerate(found) if path is None]
+            for row, path in zip(
+                lacking, find_files(base, (cells[x] for x in lacking)), strict=True
+            ):
+                found[row] = path
+        return found
+
+
+def any_label(labels: NDArray[Any]) -> Floats:
+    """(N, 1) of (N, K): 1 if any is 1, else unknown if any is unknown."""
+    return np.where((labels == 1).any(axis=1), 1, labels.sum(axis=1))[:, None]
+
+
+def ids_of(rows: pd.DataFrame, key: str, *within: str) -> pd.Series:
+    """Column `key`, told apart by those of `within` that exist. Empty where `key` is."""
+    if key not in rows:
+        return pd.Series("", rows.index)
+    ids = rows[key]
+    for name in within:
+        if name in rows:
+            ids = ids + "\n" + rows[name]
+    return by_value(ids, str.casefold).where(rows[key] != "", "")

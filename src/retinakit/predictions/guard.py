@@ -1,0 +1,95 @@
+"""Keep the rows that fitted a model out of its test."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from retinakit.errors import RetinakitError
+from retinakit.models.calibration import Calibration, Conformal, digest
+from retinakit.models.card import Card
+from retinakit.predictions.alignment import main_view
+from retinakit.predictions.arrays import NOT_REFERABLE, REFERABLE, Flags, Predictions
+from retinakit.predictions.matching import plain_paths
+from retinakit.predictions.reading import Questions, noting
+from retinakit.predictions.sheet import EVERY_SPLIT, OWN_SPLIT, plain_split
+from retinakit.tables.cells import answer, by_value
+
+
+def as_test(
+    views: Questions, model: Path | None, images: Path | None, split: str | None
+) -> Questions:
+    """`views`, fit to be reported. With the `model` that made them, they get its conformal sets."""
+    if split and plain_split(split).startswith(("train", "val")):
+        note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
+        return noting(views, note)
+    if split is None:
+        views = _without_training(views)
+    elif plain_split(split) == EVERY_SPLIT:
+        views = noting(views, "Every split is counted: a test only if the model saw none of them.")
+    table = main_view(views)
+    calibration = Card.read(model).calibration if model else Calibration()
+    used = fitted_rows(table, calibration, images)
+    if "fitted" in table.rows:
+        used |= by_value(table.rows["fitted"], answer).eq(1).to_numpy()
+    if used.any():
+        names = table.rows["image"][used].sort_index()
+        raise RetinakitError(
+            f"{table.source}, row {names.index[0]}: {names.iloc[0]!r} and {used.sum() - 1} more "
+            "fitted the model's calibration, so they cannot be its test. Use other photographs."
+        )
+    if conformal := calibration.conformal:
+        return {name: _with_sets(view, conformal) for name, view in views.items()}
+    return views
+
+
+def _without_training(views: Questions) -> Questions:
+    table = main_view(views)
+    if (fitted := in_splits(table, OWN_SPLIT, "train", "val")).all():
+        raise RetinakitError(
+            f"{table.source}, row {table.rows.index.min()}: every row's split is train or val, and "
+            "rows that fitted a model are not its test. Describe them with --split train or val; "
+            "if the split is another data set's, add --split all."
+        )
+    if fitted.any():
+        note = f"Left out {fitted.sum()} train and val rows. For an external set, add --split all."
+        return {name: view.take(~fitted).noting(note) for name, view in views.items()}
+    if marked := in_splits(table, "split", "train", "val").sum():
+        note = f"The truth marks {marked} rows as train or val; --split test leaves them out."
+        return noting(views, note)
+    return views
+
+
+def in_splits(table: Predictions, column: str, *splits: str) -> Flags:
+    if column not in table.rows:
+        return np.zeros(len(table), bool)
+    return by_value(table.rows[column], plain_split).str.startswith(splits).to_numpy(bool)
+
+
+def digests(table: Predictions, images: Path | None) -> list[str]:
+    """For each row, "name:content", or "name:" where the file cannot be found. Both are hashed."""
+    names = plain_paths(table.rows["image"]).tolist()
+    return [
+        f"{digest(name.encode())}:{digest(file.read_bytes()) if file else ''}"
+        for name, file in zip(names, table.files(images), strict=True)
+    ]
+
+
+def fitted_rows(table: Predictions, calibration: Calibration, images: Path | None) -> Flags:
+    """By content, since cameras reuse names and people rename files; by name only without it."""
+    if not calibration.fitted_on:
+        return np.zeros(len(table), bool)
+    fitted = [entry.partition(":")[::2] for entry in calibration.fitted_on]
+    names, contents = {name for name, _ in fitted}, calibration.fitted_contents
+    unseen = {name for name, content in fitted if not content}
+    rows = (entry.partition(":")[::2] for entry in digests(table, images))
+    return np.array([c in contents or name in unseen if c else name in names for name, c in rows])
+
+
+def _with_sets(table: Predictions, conformal: Conformal) -> Predictions:
+    scores, classes = table.scores, table.classes
+    if classes == (REFERABLE,) and NOT_REFERABLE in conformal.floors:
+        scores, classes = np.concatenate([scores, 1 - scores], axis=-1), (REFERABLE, NOT_REFERABLE)
+    if table.sets is not None or set(classes) != set(conformal.floors):
+        return table
+    return replace(table, sets=conformal.members(scores, classes) | ~table.graded[:, None])

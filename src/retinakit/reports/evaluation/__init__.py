@@ -1,0 +1,1 @@
+"""Reports on predictions tables: one model, several models or a study."""

@@ -1,0 +1,1 @@
+"""The screening report, its wording and its heatmaps."""

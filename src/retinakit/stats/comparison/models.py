@@ -1,0 +1,67 @@
+"""Several models on the same rows: each one's evaluation, their ensemble and the paired tests."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from retinakit.predictions.alignment import aligned, main_view
+from retinakit.predictions.reading import Questions
+from retinakit.progress import track
+from retinakit.stats.comparison.paired import Correction, PairedTest, compare
+from retinakit.stats.comparison.voting import soft_vote
+from retinakit.stats.evaluation import Evaluation, EvaluationPlan, evaluate_views
+
+ENSEMBLE = "soft vote"
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    models: dict[str, Evaluation]
+    """The ensemble, if there is one, is last."""
+    weights: dict[str, float]
+    """Of the ensemble's members."""
+    weighted_by: str
+    correction: Correction
+    tests: list[PairedTest]
+    referral_tests: list[PairedTest]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "models": {name: model.as_json() for name, model in self.models.items()},
+            "ensemble": {"weights": self.weights, "weighted_by": self.weighted_by},
+            "correction": self.correction,
+            "comparisons": [test.as_json() for test in self.tests],
+            "referral_comparisons": [test.as_json() for test in self.referral_tests],
+        }
+
+
+def compare_models(
+    tables: Mapping[str, Questions],
+    plan: EvaluationPlan,
+    correction: Correction,
+    validation_f1: Mapping[str, float] | None,
+) -> ModelComparison:
+    """Without `validation_f1` the vote is even: weights from these rows would flatter it."""
+    tables = aligned(tables)
+    mains = [main_view(views) for views in tables.values()]
+    weighted = bool(validation_f1 and sum(validation_f1.values()))
+    given = validation_f1 if validation_f1 and weighted else dict.fromkeys(tables, 1.0)
+    weights, entrants = {}, dict(tables)
+    if len(mains) > 1 and all(main.scored and main.classes for main in mains):
+        weights = {name: given[name] / sum(given.values()) for name in tables}
+        entrants[ENSEMBLE] = {"classes": soft_vote(mains, list(weights.values()))}
+    models = {
+        name: evaluate_views(views, plan) for name, views in track(entrants.items(), "Evaluating")
+    }
+    # The ensemble is made of the others, so it is described and not tested against them.
+    rivals = {name: models[name] for name in tables}
+    tests = compare({name: model.main.summary for name, model in rivals.items()}, correction)
+    referrals = {
+        name: model.referral.chosen.summary
+        for name, model in rivals.items()
+        if model.referral and len(model.images.classes) > 2
+    }
+    basis = "validation F1" if weighted else "equal weights"
+    return ModelComparison(
+        models, weights, basis, correction, tests, compare(referrals, correction)
+    )

@@ -1,0 +1,1 @@
+"""Read and write CSV files and spreadsheets: cells, dates, faults and image paths."""

@@ -1,0 +1,1 @@
+"""Train a model on a user's labels by following a recipe."""

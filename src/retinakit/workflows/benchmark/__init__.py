@@ -1,0 +1,1 @@
+"""`retinakit benchmark`: plan a study, run it and report on it."""

@@ -1,0 +1,1 @@
+"""`retinakit explain`: heatmaps, their file names and their captions."""

@@ -1,0 +1,169 @@
+"""`retinakit explain`: any model folder's heatmaps, drawn on the original pictures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from retinakit.attribution.choices import (
+    ADDITIVE,
+    DEFAULT_MAX_SIDE,
+    DEFAULT_STEPS,
+    AttributionMethod,
+)
+from retinakit.clinical.grading import Status
+from retinakit.datasets.inputs import Paths, StrPath
+from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.imaging.decode import ImageSource, decode
+from retinakit.imaging.oct import Slices
+from retinakit.imaging.placement import frame_of
+from retinakit.models.card import Card, model_folder
+from retinakit.predictions.writing import failed
+from retinakit.reports.overlay import draw_overlay
+from retinakit.runs.output import claim_output
+from retinakit.runs.scans import Scan, Written, collect_scans, each_scan
+from retinakit.tables.spreadsheet import write_table
+from retinakit.workflows.explain.files import (
+    MAPS,
+    MAPS_TABLE,
+    OVERLAYS,
+    TABLE,
+    file_stem,
+    refuse_own_output,
+)
+from retinakit.workflows.explain.wording import Answer, captions, predicted_classes, probability
+from retinakit.workflows.extras import require_training
+from retinakit.workflows.predict import answerer
+
+if TYPE_CHECKING:
+    from retinakit.attribution.explainer import Explainer
+
+_COLUMNS = ("status", "reason", "prediction", "method", "classes", "overlays", "maps")
+_MAP_COLUMNS = ("class", "probability", "score", "reference_score", "total", "outside")
+_MOST_BACKGROUND = 24  # as in Cen et al. 2021
+_SMALLEST_SIDE = 32
+
+
+def explain(
+    model: StrPath,
+    paths: Paths,
+    *,
+    out: StrPath,
+    method: AttributionMethod | None = None,
+    classes: str | Sequence[str] = (),
+    background: Paths | None = None,
+    steps: int = DEFAULT_STEPS,
+    max_side: int = DEFAULT_MAX_SIDE,
+    slices: Slices = "middle",
+    overwrite: bool = False,
+) -> Written:
+    """An overlay and a raw map for each input and class, and a row for each input.
+
+    `classes` defaults to those predicted, and `method` to one that fits the backbone. DeepSHAP and
+    expected gradients compare with the `background` pictures, or else with blurred copies; `steps`
+    is the number of gradients on the way to each. Pictures are reduced to `max_side` pixels.
+    """
+    require_training("Explaining")
+    from retinakit.attribution.explainer import Explainer
+    from retinakit.attribution.targets import readout_of
+
+    if max_side < _SMALLEST_SIDE:
+        raise RetinakitError(f"--max-side must be at least {_SMALLEST_SIDE}, not {max_side}.")
+    folder, out = model_folder(str(model)) or Path(model), Path(out)
+    card, scans = Card.read(folder), collect_scans(paths, slices)
+    chosen = list(dict.fromkeys([classes] if isinstance(classes, str) else map(str, classes)))
+    for name in chosen:
+        readout_of(card, name)
+    others = collect_scans(background, "middle") if background else []
+    refuse_own_output(out, (scan.input.path for scan in [*scans, *others]))
+    explainer = Explainer(folder, method, background=_background(others), steps=steps)
+    answer = answerer(folder, concurrent=False)
+    claim_output(out, [TABLE, MAPS_TABLE, OVERLAYS, MAPS], overwrite=overwrite)
+
+    batch = _Batch(explainer, out, chosen, max_side)
+    answers = each_scan(lambda source: (source, answer(source)), scans, "Explaining")
+    # Predictions come from other threads; a network with hooks on it serves only this one.
+    done = [batch.record(n, scan, outcome) for n, (scan, outcome) in enumerate(answers, 1)]
+    key = ["image", *["slice"] * any(scan.slice for scan in scans)]
+    map_rows = (row for each in done for row in each.maps)
+    write_table(out / MAPS_TABLE, [*key, *_MAP_COLUMNS, "overlay", "map"], map_rows)
+    write_table(out / TABLE, [*key, *_COLUMNS], (each.row for each in done))
+    problems = [(str(x.row["image"]), str(x.row["reason"])) for x in done if not x.maps]
+    return Written(out / TABLE, len(scans), problems)
+
+
+def _background(scans: Sequence[Scan]) -> list[ImageSource]:
+    """Spread over all that were given, which may be sorted by class."""
+
+    def readable(source: ImageSource) -> ImageSource:
+        decode(source, min_side=_SMALLEST_SIDE)
+        return source
+
+    places = np.linspace(0, len(scans) - 1, min(len(scans), _MOST_BACKGROUND)).round().astype(int)
+    pictures = []
+    for scan, picture in each_scan(readable, [scans[place] for place in places], "Background"):
+        if isinstance(picture, UnreadableImageError):
+            raise RetinakitError(f"The background picture {scan.input.name}: {picture}.")
+        pictures.append(picture)
+    return pictures
+
+
+@dataclass(frozen=True)
+class _Record:
+    row: Answer
+    maps: list[Answer]
+
+
+@dataclass(frozen=True)
+class _Batch:
+    explainer: "Explainer"
+    out: Path
+    chosen: Sequence[str]
+    max_side: int
+
+    def record(
+        self, number: int, scan: Scan, outcome: tuple[ImageSource, Answer] | UnreadableImageError
+    ) -> _Record:
+        """Write one input's maps, and give its rows of both tables."""
+        key, maps = {"image": scan.input.name, "slice": scan.slice}, list[Answer]()
+        try:
+            if isinstance(outcome, UnreadableImageError):
+                raise outcome
+            source, answer = outcome
+            maps += ({**key, **row} for row in self._write_maps(number, scan, source, answer))
+        except UnreadableImageError as error:
+            answer = failed(self.explainer.card, str(error))
+        lists = {"classes": "class", "overlays": "overlay", "maps": "map"}
+        joined = {name: ";".join(str(row[cell]) for row in maps) for name, cell in lists.items()}
+        verdict = {name: answer[name] for name in ("status", "reason", "prediction")}
+        method = self.explainer.method if maps else ""
+        return _Record({**key, **verdict, "method": method, **joined}, maps)
+
+    def _write_maps(
+        self, number: int, scan: Scan, source: ImageSource, answer: Answer
+    ) -> Iterator[Answer]:
+        card, method = self.explainer.card, self.explainer.method
+        names = self.chosen or predicted_classes(card, answer)
+        if not names or answer["status"] not in (Status.GRADED, Status.RETAKE):
+            return
+        frame = frame_of(source, self.max_side)
+        for folder in (OVERLAYS, MAPS):
+            (self.out / folder).mkdir(exist_ok=True)
+        explanations = self.explainer.explain(source, names, frame)
+        for place, (name, found) in enumerate(zip(names, explanations, strict=True), 1):
+            stem, words = file_stem(number, scan, place, name), captions(card, answer, name, method)
+            overlay, raw = f"{OVERLAYS}/{stem}.png", f"{MAPS}/{stem}.npy"
+            drawn = draw_overlay(frame.picture, found.shares, words, signed=method in ADDITIVE)
+            drawn.save(self.out / overlay, compress_level=3)
+            np.save(self.out / raw, found.shares)
+            figures = {
+                "probability": probability(card, answer, name),
+                "score": found.score,
+                "reference_score": found.reference_score,
+                "total": float(found.shares.sum()),
+                "outside": found.outside,
+            }
+            cells = {column: x if x is None else f"{x:.6g}" for column, x in figures.items()}
+            yield {"class": name, **cells, "overlay": overlay, "map": raw}

@@ -1,0 +1,1 @@
+"""`retinakit pretrain`: gather a corpus, cache it and pretrain a backbone."""

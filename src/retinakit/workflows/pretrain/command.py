@@ -1,0 +1,65 @@
+"""`retinakit pretrain`: unlabelled images to a backbone, and a report on how it learnt."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from retinakit.datasets.inputs import Paths, StrPath, as_paths
+from retinakit.imaging.oct import Slices
+from retinakit.training.pretraining.recipe import read_pretraining_recipe
+from retinakit.workflows.arguments import as_path
+from retinakit.workflows.extras import require_training
+
+if TYPE_CHECKING:
+    from retinakit.workflows.pretrain.run import Pretrained
+
+
+def pretrain(
+    paths: Paths,
+    *,
+    out: StrPath,
+    method: str | None = None,
+    backbone: StrPath | None = None,
+    epochs: int | None = None,
+    from_scratch: bool = False,
+    size: int | None = None,
+    batch: int | None = None,
+    accumulate: int | None = None,
+    seed: int | None = None,
+    recipe: StrPath | None = None,
+    label: str | None = None,
+    slices: Slices = "middle",
+    cache: StrPath | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], object] = print,
+) -> "Pretrained":
+    """Pretrain, or go on with an interrupted run in `out`, which then serves as a `backbone`.
+
+    `method` is "mae" (the default), "simclr", "swav", "dino" or "moco". The TOML file `recipe`
+    changes its published settings, and the arguments before it change those. `accumulate` is the
+    passes a step, by default as few as memory allows. `label` names the column that the monitor
+    uses. Images of a val or test split are never trained on.
+    """
+    require_training("Pretraining")
+    from retinakit.workflows.pretrain.run import Request, carry_out
+
+    changes = {
+        "method": method,
+        "backbone": backbone and str(backbone),
+        "epochs": epochs,
+        "pretrained": False if from_scratch else None,
+        "size": size,
+        "batch": batch,
+        "seed": seed,
+    }
+    request = Request(
+        as_paths(paths),
+        Path(out),
+        accumulate=accumulate,
+        label=label,
+        slices=slices,
+        cache=as_path(cache),
+        overwrite=overwrite,
+        say=say,
+    )
+    return carry_out(request, read_pretraining_recipe(changes, as_path(recipe)))

@@ -1,0 +1,205 @@
+"""Check a request to pretrain, say what it will cost, and carry it out."""
+
+import hashlib
+import math
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from retinakit.errors import RetinakitError
+from retinakit.imaging.oct import Slices
+from retinakit.imaging.preprocessing import Preprocessing, mostly_fundus
+from retinakit.reports.pretraining import duration
+from retinakit.runs.output import claim_output
+from retinakit.training.backbones.catalogue import Backbone, deciding_files, find_backbone
+from retinakit.training.backbones.folder import RECORD, read_record
+from retinakit.training.crops import file_stamps
+from retinakit.training.memory import reusing_memory
+from retinakit.training.pretraining.cost import SMALLER, measure_memory, seconds_per_image
+from retinakit.training.pretraining.method import PretrainingMethod
+from retinakit.training.pretraining.pictures import PICTURES, Pictures
+from retinakit.training.pretraining.plan import Planner
+from retinakit.training.pretraining.recipe import PretrainingRecipe
+from retinakit.training.pretraining.session import Session, build_method, starting_backbone
+from retinakit.training.processes import once, start_accelerator
+from retinakit.workflows.pretrain.cache import Cached, fill_cache, picture_keys, require_space
+from retinakit.workflows.pretrain.corpus import Corpus, collect_corpus
+from retinakit.workflows.pretrain.results import (
+    OUTPUTS,
+    SKIPPED,
+    description,
+    write_results,
+    write_skipped,
+)
+from retinakit.workflows.work_folder import open_work
+
+_CACHED_ZOOM = 256 / 224
+_TIMED_ON_CPU = 4
+_LONG_RUN = 24 * 3600
+# A checkpoint a minute, or fewer where a slow disk would spend a twentieth of the time on them.
+_SECONDS_PER_CHECKPOINT, _CHECKPOINT_BYTES_A_SECOND = 60, 1e7
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `pretrain` that are not the recipe's."""
+
+    paths: Sequence[Path]
+    out: Path
+    accumulate: int | None = None
+    label: str | None = None
+    slices: Slices = "middle"
+    cache: Path | None = None
+    overwrite: bool = False
+    say: Callable[[str], object] = print
+    keep_finished: bool = False
+    """Do nothing if `out` holds the result of this very run."""
+
+    @property
+    def pictures(self) -> Pictures:
+        # Not in `work`, which is emptied when the settings change.
+        return Pictures((self.cache or self.out / "cache") / PICTURES)
+
+
+@dataclass(frozen=True)
+class Pretrained(os.PathLike[str]):
+    """It stands for its folder, so it can be passed as a `backbone`."""
+
+    folder: Path
+    images: int
+    problems: list[tuple[str, str]]
+    """The images that were skipped, and why."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    __str__ = __fspath__
+
+
+@reusing_memory()
+def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
+    if not start_accelerator().is_main_process:
+        request = replace(request, say=lambda _: None)
+    out = request.out
+    if request.accumulate is not None and request.accumulate < 1:
+        raise RetinakitError("--accumulate must be 1 or more.")
+    starts = deciding_files(recipe.backbone)
+    if any(file.name in OUTPUTS and file.parent.resolve() == out.resolve() for file in starts):
+        raise RetinakitError("The result would replace its own --backbone. Choose another --out.")
+    # Two mistakes that should not wait for a download, or for a million files to be listed.
+    if not (request.overwrite or (out / "work").exists()) and (out / RECORD).exists():
+        claim_output(out, OUTPUTS, overwrite=False)
+    if not starts:
+        find_backbone(recipe.backbone, pretrained=False)
+
+    source = _Source(request, recipe)
+    fundus, listed = once(source.survey)
+    backbone = starting_backbone(recipe)
+    preprocessing = _preprocessing(backbone, recipe, fundus)
+    run = once(lambda: source.stamp(preprocessing))
+    if request.keep_finished and (out / RECORD).is_file() and read_record(out).run == run:
+        request.say("Finished earlier.")
+        return Pretrained(out, listed, [])
+    method = build_method(backbone, recipe, preprocessing)
+    backbone = replace(backbone, weights=None)  # the method has its own copy
+    planner, per_image = _estimate(request, recipe, method, listed)
+    work = once(lambda: open_work(out, run, overwrite=request.overwrite, outputs=OUTPUTS))
+    checkpoint_size = 3 * sum(parameter.nbytes for parameter in method.parameters())
+    once(lambda: require_space(work, 2 * checkpoint_size, "Keeping checkpoints", "--out"))
+
+    cached, notes = once(lambda: source.cached(preprocessing, work))
+    plan = planner.plan(len(cached.numbers))
+    pause = max(_SECONDS_PER_CHECKPOINT, checkpoint_size / _CHECKPOINT_BYTES_A_SECOND)
+    session = Session(
+        method,
+        recipe,
+        plan,
+        request.pictures,
+        cached.numbers,
+        work / "checkpoint.pt",
+        steps_per_checkpoint=math.ceil(pause / (per_image * plan.batch)),
+    )
+    losses, checks = session.run(cached.sample, request.say)
+
+    def finish() -> None:
+        write_results(work, session, backbone, cached, losses, checks, run=run, notes=notes)
+        claim_output(out, OUTPUTS, overwrite=True)
+        for name in OUTPUTS:
+            if (work / name).exists():
+                shutil.move(work / name, out / name)
+        shutil.rmtree(work)
+        if not request.cache:
+            request.pictures.path.unlink()
+            with suppress(OSError):  # it holds something else too
+                request.pictures.path.parent.rmdir()
+
+    once(finish)
+    return Pretrained(out, len(cached.numbers), cached.skipped)
+
+
+class _Source:
+    """The list of files, which only the first process holds, and only until they are cached."""
+
+    def __init__(self, request: Request, recipe: PretrainingRecipe) -> None:
+        self._request, self._recipe, self._corpus = request, recipe, Corpus()
+
+    def survey(self) -> tuple[bool, int]:
+        """Whether the images are fundus photographs, and how many there are."""
+        request, modality = self._request, self._recipe.modality
+        ours = [request.pictures.path, *(request.out / name for name in ("work", *OUTPUTS))]
+        self._corpus = collect_corpus(
+            request.paths, slices=request.slices, label=request.label, ours=ours
+        )
+        for note in self._corpus.notes:
+            request.say(note)
+        files = [item.scan.input.path for item in self._corpus.items]
+        return mostly_fundus(files) if modality == "auto" else modality == "fundus", len(files)
+
+    def stamp(self, preprocessing: Preprocessing) -> str:
+        start = file_stamps(deciding_files(self._recipe.backbone))
+        digest = hashlib.sha256(ascii((self._recipe, start, self._request.label)).encode())
+        for key in picture_keys(self._corpus.items, preprocessing):
+            digest.update(key)
+        return digest.hexdigest()
+
+    def cached(self, preprocessing: Preprocessing, work: Path) -> tuple[Cached, list[str]]:
+        request, corpus, self._corpus = self._request, self._corpus, Corpus()
+        claim_output(request.pictures.path.parent, [], overwrite=False)
+        monitored = self._recipe.monitored
+        cached = fill_cache(
+            corpus, preprocessing, request.pictures, monitored=monitored, say=request.say
+        )
+        write_skipped(work, cached.skipped)
+        if cached.skipped:
+            request.say(f"Skipping {len(cached.skipped):,} unreadable: see {work / SKIPPED}.")
+        return cached, corpus.notes
+
+
+def _preprocessing(backbone: Backbone, recipe: PretrainingRecipe, fundus: bool) -> Preprocessing:
+    wanted = Preprocessing(size=recipe.size or backbone.size, method="field", zoom=_CACHED_ZOOM)
+    # An encoder of ours goes on seeing pictures as it learnt them, if they are of that kind.
+    if (learnt := backbone.preprocessing) and learnt.crops_field == fundus:
+        return wanted.model_copy(update={"method": learnt.method})
+    return wanted if fundus else wanted.without_field()
+
+
+def _estimate(
+    request: Request, recipe: PretrainingRecipe, method: PretrainingMethod, images: int
+) -> tuple[Planner, float]:
+    """Says what is about to happen. Also gives the seconds that an image adds to a step."""
+    accelerator = start_accelerator()
+    on_cpu, processes = accelerator.device.type == "cpu", accelerator.num_processes
+    memory = measure_memory(method)
+    planner = Planner(recipe, memory, method.compares_images, processes, on_cpu, request.accumulate)
+    plan = planner.plan(images)
+    timed = min(plan.at_once, _TIMED_ON_CPU) if on_cpu else plan.at_once
+    per_image = seconds_per_image(method, timed) / processes
+    seconds = per_image * plan.batch * plan.steps
+    request.say(description(recipe, method, plan, images))
+    request.say(f"Expected time: {duration(seconds)}, once the images are preprocessed.")
+    if seconds > _LONG_RUN:
+        request.say(f"Too long? Interrupt it, and give fewer --epochs. {SMALLER}")
+    return planner, per_image

@@ -1,0 +1,1 @@
+"""`retinakit screen`: the command and its batch job."""

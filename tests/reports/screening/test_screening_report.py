@@ -1,0 +1,127 @@
+import base64
+import io
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import retinakit
+from retinakit import RetinakitError
+from retinakit.clinical.conditions import CONDITION_BY_ID, CONDITION_IDS
+from retinakit.clinical.grading import Grade, Note, Status
+from retinakit.clinical.identity import Eye, Identity
+from retinakit.models.card import BUNDLED, Card
+from retinakit.reports.screening.report import pictures_of, write_report
+from retinakit.reports.screening.wording import Wording
+from retinakit.screening.result import Result
+from retinakit.screening.visits import gather_visits
+
+HOSTILE = '<img src=x onerror="document.title=1">王'
+
+
+def result(patient, eye, condition):
+    return Result(
+        f"{patient}_{eye}.jpg",
+        Identity(patient, eye),
+        Grade(Status.GRADED, (CONDITION_BY_ID[condition],)),
+        probabilities={condition: 0.9},
+        picture=np.full((64, 64, 3), 120, np.uint8),
+        heat=np.eye(4, dtype=np.float32),
+    )
+
+
+@pytest.fixture
+def open_report(browser, tmp_path):
+    page = browser.new_page()
+
+    def show(wording=None):
+        results = [
+            *(result("well", eye, "0.0") for eye in Eye),
+            result(HOSTILE, Eye.LEFT, "7"),
+            Result("x.jpg", Identity("dark", Eye.LEFT), Grade(Status.RETAKE, (), (Note.TOO_DARK,))),
+            result("torn", Eye.RIGHT, "4"),
+        ]
+        words, card = Wording.read(wording), Card.read(BUNDLED)
+        write_report(tmp_path, gather_visits(results), pictures_of, words=words, card=card)
+        page.goto((tmp_path / "report.html").as_uri())
+        return page
+
+    yield show
+    page.close()
+
+
+def test_visits_come_most_urgent_first_with_what_to_do(open_report):
+    page = open_report()
+    titles = page.locator("section h2").all_text_contents()
+    assert titles == [f"Patient {name}" for name in ("torn", HOSTILE, "dark", "well")]
+    first = page.locator("section").first.text_content()
+    for words in ("Refer · Urgent", "48 hours", "torn and lifted", "not a medical device"):
+        assert words in first
+    assert page.title() == "Retinal screening report"
+    assert page.locator("img:not([src^='data:'])").count() == 0
+
+
+def test_filters_heatmaps_and_printing(open_report):
+    page = open_report()
+    assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 5
+    page.check("input[value=refer]")
+    assert page.locator("a.row:visible").count() == 2
+    page.fill("[type=search]", "torn_right")
+    assert page.locator("section:visible").count() == 1
+    assert page.locator(".heat").first.is_visible()
+    page.uncheck("#toggle input")
+    assert not page.locator(".heat").first.is_visible()
+
+
+def test_a_long_report_comes_in_linked_parts(open_report, monkeypatch):
+    monkeypatch.setattr("retinakit.reports.screening.report._PHOTOGRAPHS_PER_PART", 2)
+    page = open_report()
+    assert page.locator("#parts a").all_text_contents() == ["2 Refer", "1 Retake", "1 Cleared"]
+    assert "only the part that is open" in page.locator("body").inner_text()
+    page.click("text=1 Cleared")
+    assert page.locator("h1").text_content().endswith("(3/3)")
+    assert page.locator("section .heat").count() == 2
+    page.click("#parts >> text=2 Refer")
+    assert page.locator("section h2").first.text_content() == "Patient torn"
+
+
+def test_one_file_replaces_words_and_deadlines(open_report, tmp_path):
+    text = '[deadlines]\nurgent = "Hoy <mismo>"\n[conditions]\n"4" = "Desprendimiento"\n'
+    (tmp_path / "es.toml").write_text(text, "utf-8-sig")
+    first = open_report(tmp_path / "es.toml").locator("section").first.text_content()
+    assert "Hoy <mismo>" in first
+    assert "Desprendimiento" in first
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[deadlines]\nurgnet = 'x'", 'Did you mean "urgent"'),
+        ("[deadlines]\nurgent = 3", "deadlines.urgent"),
+        ("[dates]", "not one of"),
+        ("urgent: 3", "line 1"),
+    ],
+)
+def test_a_faulty_wording_file_is_explained(text, message, tmp_path):
+    (tmp_path / "w.toml").write_text(text)
+    with pytest.raises(RetinakitError, match=message):
+        Wording.read(tmp_path / "w.toml")
+
+
+def test_the_wording_covers_every_condition_and_note():
+    words = Wording.read()
+    assert tuple(words.conditions) == tuple(words.explanations) == CONDITION_IDS
+    assert set(words.notes) == {note.name.lower() for note in Note}
+
+
+def test_pictures_carry_no_camera_metadata(tmp_path, example_photo):
+    exif = Image.Exif()
+    exif[0x010E] = "Jane Doe"
+    Image.open(example_photo).save(tmp_path / "a.jpg", exif=exif, comment="Jane Doe")
+    retinakit.screen(tmp_path / "a.jpg", out=tmp_path)
+    embedded = re.findall(r'base64,([^"]+)', (tmp_path / "report.html").read_text("utf-8"))
+    assert len(embedded) == 2
+    for content in map(base64.b64decode, embedded):
+        assert b"Jane" not in content
+        assert not Image.open(io.BytesIO(content)).getexif()

@@ -1,0 +1,109 @@
+import csv
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from retinakit.clinical.conditions import CONDITION_IDS
+from retinakit.tables.reading import read_table
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+@pytest.fixture
+def photos(tmp_path, example_photo, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def make(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(example_photo, tmp_path / name)
+
+    return make
+
+
+def test_every_input_gets_one_row_and_the_batch_goes_on(cli, photos, tmp_path, example_photo):
+    good = ["in/a.1.jpg", "in/a.2.jpg", "in/José [2].JPG", "in/x/a.1.jpg", "in/眼底.jpg"]
+    photos(*good)
+    (tmp_path / "in/cut.jpg").write_bytes(example_photo.read_bytes()[:100_000])
+    (tmp_path / "in/empty.png").touch()
+    (tmp_path / "in/gone.jpg").symlink_to("nowhere")
+    code, printed = cli("screen", "in", "--out", "out")
+    results = {row["image"]: row for row in rows(tmp_path / "out/results.csv")}
+    assert (code, len(results)) == (1, 8)
+    assert {results[name]["status"] for name in good} == {"graded"}
+    for name, reason in (("cut.jpg", "truncated"), ("empty.png", "empty"), ("gone.jpg", "No such")):
+        row = results[f"in/{name}"]
+        assert (row["status"], row["referable"], row["urgency"]) == ("error", "", "")
+        assert reason in row["reason"]
+        assert name in printed
+    columns = "image patient eye status reason quality referable p_referable urgency findings"
+    assert list(row)[:49] == columns.split() + [f"p_{name}" for name in CONDITION_IDS]
+    assert [row["outcome"] for row in rows(tmp_path / "out/patients.csv")] == ["incomplete"] * 8
+
+
+def test_a_pattern_gathers_visits_and_names_what_does_not_match(cli, photos, tmp_path):
+    photos(
+        "in/a/0102/007_OS_1.jpg", "in/a/0102/007_OD_1.jpg", "in/b/0102/007_L_1.jpg", "in/odd.jpg"
+    )
+    pattern = "{site}/{date}/{patient}_{eye}_{field}"
+    code, printed = cli("screen", "in", "--out", "out", "--pattern", pattern, "--no-report")
+    assert code == 0
+    assert "in/odd.jpg: the name does not match" in printed
+    visits = {(r["patient"], r["site"], r["outcome"]) for r in rows(tmp_path / "out/patients.csv")}
+    assert visits == {("007", "a", "cleared"), ("007", "b", "incomplete"), ("", "", "incomplete")}
+    assert not (tmp_path / "out/report.html").exists()
+
+
+def test_names_stay_text_in_a_spreadsheet(cli, photos, tmp_path):
+    photos("=1+1.jpg")
+    (tmp_path / "list.csv").write_text("image,patient\n=1+1.jpg,@SUM(A1)\n")
+    cli("screen", "list.csv", "--out", "out", "--no-report")
+    [row] = rows(tmp_path / "out/results.csv")
+    assert (row["image"], row["patient"]) == ("'=1+1.jpg", "'@SUM(A1)")
+    assert rows(tmp_path / "out/patients.csv")[0]["patient"] == "'@SUM(A1)"
+    assert read_table(tmp_path / "out/results.csv")["image"].tolist() == ["=1+1.jpg"]
+
+
+def test_earlier_results_are_replaced_only_when_asked(cli, photos, tmp_path):
+    photos("a.jpg", "out/report.html")
+    for arguments, message in ((["a.jpg"], "--overwrite"), (["b.jpg", "--overwrite"], "not exist")):
+        code, printed = cli("screen", *arguments, "--out", "out")
+        assert (code, message in printed) == (2, True)
+        assert os.listdir("out") == ["report.html"]
+    assert cli("screen", "a.jpg", "--out", "out", "--overwrite", "--no-report")[0] == 0
+    assert sorted(os.listdir("out")) == ["patients.csv", "results.csv"]
+
+
+WATCHED = """
+import sys
+seen = []
+watched = ("socket.", "urllib.", "subprocess.", "os.fork", "os.posix_spawn", "os.system")
+sys.addaudithook(lambda event, _: event.startswith(watched) and seen.append(event))
+import retinakit
+retinakit.screen(sys.argv[1], out=sys.argv[2])
+print(seen, "torch" in sys.modules or "dask" in sys.modules)
+"""
+
+
+def test_screening_uses_no_network_no_home_folder_no_pytorch_and_no_dask(tmp_path, example_photo):
+    (home := tmp_path / "home").mkdir()
+    command = [sys.executable, "-c", WATCHED, example_photo, tmp_path / "out"]
+    # A bare environment: telemetry keeps quiet when it sees CI=true.
+    run = subprocess.run(
+        command, env={"HOME": str(home)}, capture_output=True, text=True, check=True
+    )
+    assert run.stdout.strip() == "[] False"
+    assert not list(home.iterdir())
+
+
+def test_people_who_share_a_placeholder_id_are_not_cleared_together(cli, photos, tmp_path):
+    photos("in/unknown_L.jpg", "in/unknown_R.jpg")
+    cli("screen", "in", "--out", "out", "--pattern", "{patient}_{eye}", "--no-report")
+    visits = [(row["patient"], row["outcome"]) for row in rows(tmp_path / "out/patients.csv")]
+    assert visits == [("", "incomplete")] * 2
