@@ -35,6 +35,11 @@ class Note(StrEnum):
     CLOUDED = "the eye itself seems to cloud the view: refer, whether or not a retake is clearer"
     UNCERTAIN = "looks abnormal, but the cause is uncertain: the finding is only the closest match"
     FIELD_CUT_OFF = "much of the field is missing: centre the camera on the pupil and retake"
+    MACULA_HIDDEN = "the macula is in shadow, in glare or out of the picture: retake"
+    DISC_HIDDEN = "the optic disc is in shadow, in glare or out of the picture: retake"
+    DISC_CENTRED = "centred on the disc: the eye also needs a photograph centred on the macula"
+    OTHER_VIEW = "not a standard field: wide-field, infant and disc-only pictures are not graded"
+    URGENCY_UNLIKELY = "an urgent condition is unlikely, so this referral is not urgent"
     TOO_SMALL = "too few pixels to grade: use the camera's original file, or retake"
     REDUCED = "a reduced copy: the smallest lesions may be lost"
     SQUASHED = "a squashed copy: stretched back before grading"
@@ -61,6 +66,9 @@ class Grade:
 
     @property
     def urgency(self) -> Urgency | None:
+        """That of the gravest finding, unless an urgent one is only a weak best guess."""
+        if Note.URGENCY_UNLIKELY in self.notes:
+            return Urgency.SEMI_URGENT
         return highest_urgency(self.findings)
 
 

@@ -18,7 +18,7 @@ RESULT_COLUMNS = (
     *("referable", "p_referable", "urgency", "findings"),
     *(f"p_{condition}" for condition in CONDITION_IDS),
     *("dr_level", "referable_dr", "referable_dr_score", "oedema", "oedema_score"),
-    *("eye_inferred", "disc"),
+    *("eye_inferred", "disc", "p_urgent"),
 )
 
 
@@ -31,6 +31,8 @@ class Result:
     """Why the file could not be read."""
     quality: int | None = None
     p_referable: float | None = None
+    p_urgent: float | None = field(default=None, kw_only=True)
+    """The chance that any urgent condition is present."""
     probabilities: dict[str, float] = field(default_factory=dict, repr=False)
     """By condition id. Kept for a retake; empty for an error or what is not a fundus."""
     diabetic: Diabetic = field(default_factory=Diabetic)
@@ -84,6 +86,7 @@ class Result:
             "oedema_score": _rounded(self.diabetic.oedema_score),
             "eye_inferred": self.eye_inferred,
             "disc": str(self.disc or ""),
+            "p_urgent": _rounded(self.p_urgent),
         }
 
 
