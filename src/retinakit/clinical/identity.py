@@ -8,6 +8,8 @@ from retinakit.clinical.missing import known_id
 
 
 class Eye(StrEnum):
+    """The patient's own left or right."""
+
     LEFT = "left"
     RIGHT = "right"
 
@@ -31,6 +33,15 @@ class Identity:
     """Which view of the eye, such as `macula` or `disc`."""
     only_eye: Eye | None = None
     """Recorded for a patient who has one eye."""
+    eye_confirmed: bool = False
+    """A person has checked `eye`, so it stands even if the picture looks like the other one."""
+    name: str = ""
+    birth_date: str = ""
+    sex: str = ""
+    issuer: str = ""
+    """Who gave out the patient's id."""
+    taken: str = ""
+    """The day on which the camera says that it took the photograph, as an ISO date."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "patient", known_id(self.patient))

@@ -15,9 +15,15 @@ _NO_ID = """
 """
 _PLACEHOLDERS = {_PUNCTUATION.sub("", text) for text in (*UNKNOWN, *_NO_ID.split())}
 _FORMULA_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!"}
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+|\d[.,]\d+E\d\d", re.IGNORECASE)
 
 
 def known_id(text: str) -> str:
     """`text`, or "" for a placeholder, which different people would share."""
     bare = _PUNCTUATION.sub("", unicodedata.normalize("NFKD", text).casefold())
     return "" if bare in _PLACEHOLDERS or text in _FORMULA_ERRORS else text
+
+
+def is_rounded(text: str) -> bool:
+    """Whether a spreadsheet has rounded this id, as in `1.23457E+11`, so that people share it."""
+    return bool(_ROUNDED.fullmatch(text))
