@@ -11,8 +11,9 @@ from retinakit.datasets.inputs import collect_inputs
 from retinakit.imaging.decode import unreadable_on_failure
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.card import Card, Graph, checksum
-from retinakit.runs.batch import Destination, run_batch
+from retinakit.runs.batch import run_batch
 from retinakit.runs.job import ItemResult, Work
+from retinakit.runs.output import Output
 from retinakit.runs.scans import Scan
 
 
@@ -59,8 +60,8 @@ class Echo:
     def run(self, *, source="in", pattern=None, overwrite=False, scheduler=None, last=None):
         """The lines of the table. `last` is called once the outputs are ready."""
         scans = [Scan(item) for item in collect_inputs(self.home / source, pattern)]
-        destination = Destination(self.home / "out", ["table", "summary"], overwrite)
-        with run_batch(self, scans, destination, "Echoing", scheduler=scheduler) as batch:
+        output = Output(self.home / "out", ["table", "summary"], overwrite=overwrite)
+        with run_batch(self, scans, output, "Echoing", scheduler=scheduler) as batch:
             lines = [outcome.error or outcome.content.decode() for _, outcome in batch]
             (batch.folder / "table").write_text("\n".join(lines))
             (batch.folder / "summary").write_text(str(len(lines)))

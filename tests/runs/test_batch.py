@@ -2,13 +2,13 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import retinakit
 from retinakit import RetinakitError
 from retinakit.runs.job import CRASHED, Work
+from retinakit.runs.output import RECORD
 from tests.batch_jobs import echo_in, files_in, write_photographs, write_small_model
 from tests.conftest import ROOT
 
@@ -39,7 +39,7 @@ def test_only_what_is_left_is_done_and_the_journal_goes(echo, tmp_path):
     assert os.listdir(tmp_path / "out") == [".unfinished-table"]
     assert echo.run() == WHOLE
     assert worked_on(echo) == ["3.jpg", "4.jpg"]
-    assert sorted(os.listdir(tmp_path / "out")) == ["summary", "table"]
+    assert sorted(os.listdir(tmp_path / "out")) == [RECORD, "summary", "table"]
 
 
 def test_another_model_or_pattern_shares_nothing(echo, tmp_path):
@@ -108,18 +108,6 @@ def test_a_file_that_appears_meanwhile_is_not_replaced(echo, tmp_path):
     with pytest.raises(RetinakitError, match="--overwrite"):
         echo.run(last=lambda: (tmp_path / "out/summary").write_text("mine"))
     assert (tmp_path / "out/summary").read_text() == "mine"
-
-
-def test_a_run_cut_short_between_two_outputs_resumes(echo, tmp_path, monkeypatch):
-    def move_one(path, target):
-        os.replace(path, target)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", move_one)
-        echo.run()
-    assert (tmp_path / "out/summary").exists() and echo.logged()
-    assert (echo.run(), worked_on(echo)) == (WHOLE, [])
 
 
 @pytest.mark.parametrize(

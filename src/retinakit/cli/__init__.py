@@ -65,6 +65,6 @@ def _options(
 def main() -> None:
     try:
         app()
-    except RetinakitError as error:
+    except (RetinakitError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

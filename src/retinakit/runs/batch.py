@@ -12,14 +12,14 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from retinakit.errors import MissingExtraError, RetinakitError
 from retinakit.parallel import map_in_order
 from retinakit.progress import say, track
 from retinakit.runs.job import CRASHED, BatchItem, BatchJob, ItemResult, Work
 from retinakit.runs.journal import Journal
-from retinakit.runs.output import refuse_taken, remove
+from retinakit.runs.output import Output, write_errors
 from retinakit.runs.scans import Scan
 
 if TYPE_CHECKING:
@@ -29,46 +29,37 @@ if TYPE_CHECKING:
 _MOST_CRASHES = 3
 
 
-class Destination(NamedTuple):
-    out: Path
-    outputs: Sequence[str]
-    """The files and folders that the command may write there, its main table first."""
-    overwrite: bool
+def Destination(out: Path, outputs: Sequence[str], overwrite: bool) -> Output:
+    return Output(out, outputs, overwrite=overwrite)
 
 
 @contextmanager
 def run_batch(
     job: BatchJob,
     scans: Sequence[Scan],
-    destination: Destination,
+    output: Output,
     description: str,
     *,
     scheduler: str | None,
 ) -> Iterator["Batch"]:
-    """Work through `scans`, then let the caller write its outputs in the batch's `folder`.
+    """Work through `scans`, then let the caller write its files in the batch's `folder`.
 
-    They replace those at `destination` once the block ends without an error.
+    They move to `output` once the block ends without an error.
     """
-    out, outputs, overwrite = destination
     with _cluster_at(scheduler) as cluster:
         work = job.load(concurrent=len(scans) > 1)
-        unfinished = out / f".unfinished-{Path(outputs[0]).stem}"
-        with _journal_in(unfinished) as journal:
-            batch = Batch(scans, work, journal, unfinished / "outputs")
-            # A run cut short as it moved its files may have left some in place.
-            guarded = [] if overwrite else [x for x in outputs if not batch.wrote(out / x)]
-            refuse_taken(out, guarded)
+        with _journal_in(output.unfinished) as journal:
+            batch = Batch(scans, work, journal)
             batch.complete(job, cluster, description)
-            remove(batch.folder)
-            batch.folder.mkdir()
-            yield batch
-            refuse_taken(out, guarded)
-            batch.publish(out, outputs)
+            with output.writing() as batch.folder:
+                yield batch
 
 
 class Batch:
-    def __init__(self, scans: Sequence[Scan], work: Work, journal: Journal, folder: Path) -> None:
-        self.work, self.folder = work, folder
+    folder: Path
+
+    def __init__(self, scans: Sequence[Scan], work: Work, journal: Journal) -> None:
+        self.work = work
         self._scans, self._journal = scans, journal
         self._keys, self._present = [], bytearray()
         fingerprint = work.fingerprint
@@ -77,14 +68,13 @@ class Batch:
             version = _status(scan.input.path, "st_size", "st_mtime_ns", "st_ctime_ns")
             self._keys.append(_key(fingerprint, self._task(position), version))
             self._present.append(version is not None)
-        self._run_key = hashlib.sha256(b"".join(self._keys)).digest()
 
     def outcome(self, position: int) -> ItemResult:
         if fault := self._scans[position].fault:
             return ItemResult(error=fault)
         if outcome := self._journal.get(self._keys[position]):
             return outcome
-        raise RetinakitError(f"The drive of {self.folder} did not keep what was written to it.")
+        raise RetinakitError("The drive of --out did not keep what was written to it.")
 
     def __iter__(self) -> Iterator[tuple[Scan, ItemResult]]:
         return ((scan, self.outcome(position)) for position, scan in enumerate(self._scans))
@@ -105,24 +95,6 @@ class Batch:
                 self._journal.put(self._keys[position], outcome)
                 if outcome.error and self._present[position]:
                     _require_folder(self._scans[position].input.path.parent)
-
-    def wrote(self, path: Path) -> bool:
-        """Whether an earlier attempt at this very batch put `path` in place."""
-        return self._journal.get(self._output_key(path)) is not None
-
-    def publish(self, out: Path, outputs: Sequence[str]) -> None:
-        for path in filter(Path.is_file, self.folder.rglob("*")):
-            with path.open("rb+") as stream:
-                os.fsync(stream.fileno())
-        ready = [self.folder / name for name in outputs if (self.folder / name).exists()]
-        for path in ready:
-            self._journal.put(self._output_key(path), ItemResult())
-        self._journal.flush()
-        # All go before any comes, so that two runs' files never lie side by side.
-        for name in outputs:
-            remove(out / name)
-        for path in reversed(ready):
-            path.replace(out / path.name)
 
     def _outcomes_here(
         self, positions: Sequence[int]
@@ -169,9 +141,6 @@ class Batch:
         scan = self._scans[position]
         return BatchItem(scan.input.path.absolute(), scan.slice, scan.input.identity)
 
-    def _output_key(self, path: Path) -> bytes:
-        return _key(self._run_key, path.name, _status(path, "st_size", "st_mtime_ns"))
-
 
 def _cluster_at(address: str | None) -> AbstractContextManager["Cluster | None"]:
     if not address:
@@ -186,10 +155,16 @@ def _cluster_at(address: str | None) -> AbstractContextManager["Cluster | None"]
 @contextmanager
 def _journal_in(folder: Path) -> Iterator[Journal]:
     """It holds patients' data, so it stays only while it can save work."""
-    out = folder.parent
-    try:
+    with write_errors(folder.parent):
         folder.mkdir(parents=True, exist_ok=True)
-        journal, useful = Journal(folder), True
+        try:
+            journal, useful = Journal(folder), True
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise RetinakitError(
+                f"Another run is writing to {folder.parent}. Let it finish."
+            ) from None
         try:
             yield journal
             useful = False
@@ -201,12 +176,6 @@ def _journal_in(folder: Path) -> Iterator[Journal]:
             journal.close()
             if not useful:
                 shutil.rmtree(folder)
-    except sqlite3.Error as error:
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise RetinakitError(f"Another run is writing to {out}. Let it finish.") from None
-        raise RetinakitError(f"Cannot write to {out}: {error}.") from None
-    except OSError as error:
-        raise RetinakitError(f"Cannot write to {out}: {error.strerror}.") from None
 
 
 def _require_folder(folder: Path) -> None:

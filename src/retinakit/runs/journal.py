@@ -48,10 +48,6 @@ class Journal:
     def close(self) -> None:
         self._database.close()
 
-    def flush(self) -> None:
-        """Make all commits so far outlast a power cut."""
-        self._database.execute("PRAGMA wal_checkpoint")
-
     @property
     def empty(self) -> bool:
         query = "SELECT 1 FROM outcomes WHERE error = x'' LIMIT 1"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retinakit.clinical.grading import Status
-from retinakit.datasets.inputs import Paths, StrPath
+from retinakit.datasets.inputs import Paths, StrPath, as_paths
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
 from retinakit.models.card import Card, model_folder
@@ -19,8 +19,9 @@ from retinakit.predictions.writing import (
     result_columns,
     screened,
 )
-from retinakit.runs.batch import Destination, run_batch
+from retinakit.runs.batch import run_batch
 from retinakit.runs.job import BatchItem, ItemResult, Work, portable
+from retinakit.runs.output import Output
 from retinakit.runs.scans import Written, collect_scans
 from retinakit.screening.screener import Screener
 from retinakit.tables.spreadsheet import row_writer
@@ -41,6 +42,7 @@ def predict(
 
     An interrupted run resumes when repeated. `scheduler` is the address of a Dask cluster.
     """
+    paths = as_paths(paths)
     job = _Predicting(portable(str(model)))
     card, scans = Card.read(job.folder), collect_scans(paths, slices)
     given = dict.fromkeys(name for scan in scans for name in scan.input.cells)
@@ -52,9 +54,9 @@ def predict(
         *["fitted"] * bool(card.calibration.fitted_on),
         *dict.fromkeys(names.values()),
     ]
-    destination, problems = Destination(Path(out), [_TABLE], overwrite), []
+    output, problems = Output(out, [_TABLE], overwrite=overwrite, inputs=paths), []
     with (
-        run_batch(job, scans, destination, "Predicting", scheduler=scheduler) as batch,
+        run_batch(job, scans, output, "Predicting", scheduler=scheduler) as batch,
         row_writer(batch.folder / _TABLE, columns) as write,
     ):
         for scan, outcome in batch:
