@@ -26,9 +26,9 @@ def photograph(kind: str, rng: np.random.Generator, side: int) -> np.ndarray:
     return field * mask[..., None]
 
 
-def write_dataset(folder: Path, count: int = 48, side: int = 96) -> Path:
+def write_dataset(folder: Path, count: int = 48, side: int = 96, seed: int = 0) -> Path:
     """Two photographs a patient, with a label of every kind."""
-    rng, rows = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(seed), []
     (folder / "images").mkdir(parents=True)
     for number in range(count):
         grade = number // 2 % 3

@@ -23,7 +23,7 @@ def tiny(method="mae", **changes):
 
 def run(data, out, recipe, **options):
     """Without plots, which would take longer than the training."""
-    with patch("retinakit.reports.plots.lines", return_value=b""):
+    with patch("matplotlib.figure.Figure.savefig"):
         return carry_out(Request([Path(data)], Path(out), **options), recipe)
 
 

@@ -15,6 +15,7 @@ from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
 from retinakit.tables.faults import Faults
+from retinakit.training.files import file_stamps, written_whole
 
 
 def cached_crops(paths: Sequence[Path], size: int, folder: Path) -> NDArray[np.uint8]:
@@ -51,22 +52,17 @@ def cached_squares(
     return _cached(squares(), len(table), side, key, folder)
 
 
-def file_stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    return [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-
-
 def _cached(
     squares: Iterable[NDArray[np.uint8]], count: int, size: int, key: object, folder: Path
 ) -> NDArray[np.uint8]:
     cache = folder / f"crops-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.npy"
     if not cache.exists():
-        partial = cache.with_suffix(".partial")
-        crops = np.lib.format.open_memmap(partial, "w+", np.uint8, (count, size, size, 3))
-        for row, crop in enumerate(track(squares, "Cropping", count)):
-            crops[row] = crop
-        crops.flush()
-        del crops
-        partial.replace(cache)
+        with written_whole(cache) as partial:
+            crops = np.lib.format.open_memmap(partial, "w+", np.uint8, (count, size, size, 3))
+            for row, crop in enumerate(track(squares, "Cropping", count)):
+                crops[row] = crop
+            crops.flush()
+            del crops
     return np.asarray(np.load(cache, mmap_mode="r"))
 
 

@@ -1,12 +1,12 @@
 """The `work` folder inside --out, from which an interrupted run goes on."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from retinakit.errors import RetinakitError
 from retinakit.runs.output import claim_output
+from retinakit.training import files
 from retinakit.workflows.evaluate import EVALUATION_FILES
 
 OUTPUTS = ("model", "predictions.csv", "validation.csv", "history.csv", *EVALUATION_FILES)
@@ -15,7 +15,7 @@ _STAMP, _FINISHED = "run.txt", "finished"
 
 def open_work(out: Path, run: object, *, overwrite: bool, outputs: Sequence[str] = OUTPUTS) -> Path:
     """`run` is all that decides the result. Earlier results stay until new ones replace them."""
-    work, stamp = out / "work", hashlib.sha256(repr(run).encode()).hexdigest()
+    work, stamp = out / "work", files.stamp(run)
     earlier = (work / _STAMP).read_text() if (work / _STAMP).is_file() else None
     interrupted = earlier == stamp and not (work / _FINISHED).exists()
     if not (interrupted or overwrite):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +35,8 @@ stages = [{ epochs = 2, batch = 8, learning_rate = 1e-3, head_learning_rate = 1e
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
     write_dataset(folder / "own", 48)
-    write_dataset(folder / "abroad", 6)
+    write_dataset(folder / "abroad", 7, seed=1)
+    shutil.copy(folder / "own/images/0.png", folder / "abroad/images/6.png")
     (folder / "study.toml").write_text(STUDY)
     return folder
 
@@ -65,6 +67,7 @@ def test_an_interrupted_study_goes_on_to_one_report(folder, monkeypatch, cli):
     assert metrics["external"]["abroad"]["models"]["test_resnet"]["n"] == 6
     assert list(metrics["label_efficiency"]["test_resnet"]) == ["0.5", "1"]
     page = (out / "report.html").read_text()
+    assert "that are copies of the study" in page
     for title in ("Paired tests", "External test: abroad", "Label efficiency", "Convergence"):
         assert f"<h2>{title}</h2>" in page
 
@@ -102,7 +105,7 @@ def test_a_patient_in_a_given_holdout_is_not_trained_on(folder, tmp_path):
     assert [run.splits[6:8] for run in benchmark_runs.plan_runs(study, sealed, 0)] == [
         ["test", ""]
     ] * 2
-    assert "1 image(s) outside the holdout" in sealed.notes[-1]
+    assert "1 image(s), such as images/7.png" in sealed.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -172,6 +172,18 @@ def test_val_and_test_folders_are_left_out(tmp_path):
     assert list(corpus.labels.values()) == ["a", "b"]
 
 
+def test_a_table_that_cannot_be_followed_lets_no_test_image_in(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in ("1_left", "1_right", "2_left", "2_right"):
+        (tmp_path / "images" / f"{name}.png").write_bytes(b"")
+    (tmp_path / "labels.csv").write_text("photo of,split\nfirst,test\n")
+    with pytest.raises(RetinakitError, match="may hold out test images"):
+        names_in(tmp_path)
+    (tmp_path / "labels.csv").write_text("image,split\nmoved/1_left.jpg,test\n")
+    corpus = collect_corpus([tmp_path], slices="middle", label=None, ours=[])
+    assert [item.scan.input.path.stem for item in corpus.items] == ["2_left", "2_right"]
+
+
 def test_the_cache_resumes_and_follows_the_files(table, tmp_path, monkeypatch, decoded):
     folder, add = shutil.copytree(table.parent / "images", tmp_path / "images"), Pictures.add
 

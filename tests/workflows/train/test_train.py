@@ -194,13 +194,15 @@ def test_no_minutes_means_no_fine_tuning(table, splits, tmp_path):
     assert list(read(tmp_path / "history.csv")["stage"]) == ["frozen"]
 
 
-def test_copies_across_given_splits_are_reported(table, tmp_path):
+def test_copies_across_given_splits_are_not_trained_on(table, tmp_path):
     for number, kind in enumerate(read(table)["label"][:18]):
         folder = tmp_path / "data" / ("train", "val", "test")[number // 6] / kind
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(table.parent / "images" / f"{number}.png", folder)
     shutil.copy(tmp_path / "data/train/clear/0.png", tmp_path / "data/test/clear/again.png")
-    assert "splits leak" in train(tmp_path / "data", tmp_path / "run", report=True)
+    assert "Images: 5 train, 6 val, 7 test" in train(
+        tmp_path / "data", tmp_path / "run", report=True
+    )
     assert "splits leak" in (tmp_path / "run" / "report.html").read_text()
 
 

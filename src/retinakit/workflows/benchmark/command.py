@@ -10,6 +10,7 @@ from retinakit.datasets.inputs import Paths, StrPath, as_paths
 from retinakit.errors import RetinakitError
 from retinakit.predictions.labels import ClassNames
 from retinakit.runs.output import claim_output
+from retinakit.training.files import stamp
 from retinakit.workflows.arguments import as_names
 from retinakit.workflows.benchmark.study import Study, read_study
 from retinakit.workflows.evaluate import EACH_MODEL, EVALUATION_FILES, file_name
@@ -62,10 +63,15 @@ def benchmark(
     _check_statistics(plan, dataset)
 
     cache = out / "cache"
-    _claim(out, running.stamp(plan, recipes, further, running.data_stamp(dataset)), overwrite)
+    _claim(out, stamp(plan, recipes, further, running.data_stamp(dataset)), overwrite)
     dataset = running.with_holdout(dataset, recipe, cache)
     if "test" not in set(dataset.table["split"]):
         raise RetinakitError(f"A study needs a holdout, and {source} leaves no test rows.")
+    external = {name: running.without_copies(x, dataset, cache) for name, x in external.items()}
+    notes = (*dataset.notes, *(note for rows in external.values() for note in rows.notes))
+    dataset = replace(dataset, notes=notes)
+    for note in notes:
+        say(note)
     runs = running.plan_runs(plan, dataset, recipe.seed)
     failed: dict[str, str] = {}
     for name, each in recipes.items():

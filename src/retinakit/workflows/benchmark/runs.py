@@ -1,7 +1,5 @@
 """Plan a study's runs, and carry out those that are not finished."""
 
-import hashlib
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from retinakit.datasets.dataset import Dataset
-from retinakit.datasets.splits import describe_leaks, find_leaks, holdout, k_fold
+from retinakit.datasets.splits import holdout, k_fold
+from retinakit.errors import RetinakitError
 from retinakit.tables.reading import read_table
 from retinakit.tables.spreadsheet import write_table
 from retinakit.training.backbones.catalogue import deciding_files
-from retinakit.training.crops import file_stamps
+from retinakit.training.files import file_stamps, stamp
 from retinakit.training.recipe import Recipe
 from retinakit.workflows.benchmark.study import Study
 from retinakit.workflows.evaluate import file_name
 from retinakit.workflows.predict import predict
 from retinakit.workflows.train.command import train
-from retinakit.workflows.train.splits import divided
+from retinakit.workflows.train.splits import copy_groups, grouped, sealed, with_splits
 
 _FINISHED = "finished.txt"
 
@@ -37,44 +36,25 @@ class Run:
         return out / "runs" / file_name(backbone) / f"{self.name}{share}"
 
 
-def stamp(*deciding: object) -> str:
-    return hashlib.sha256(repr(deciding).encode()).hexdigest()
-
-
 def data_stamp(dataset: Dataset) -> str:
     return stamp(dataset.table.to_csv(), dataset.target, file_stamps(dataset.paths))
 
 
 def with_holdout(dataset: Dataset, recipe: Recipe, cache: Path) -> Dataset:
-    """The split that `train` would draw. It is kept, since the search for copies takes minutes."""
-    record = cache / f"holdout-{stamp(data_stamp(dataset), recipe.split, recipe.seed)[:16]}.json"
-    if not record.exists():
-        found = divided(dataset, recipe.split, recipe.seed, None)
-        columns = {
-            name: list(found.table[name]) for name in ("split", "group") if name in found.table
-        }
-        partial = record.with_suffix(".partial")
-        partial.write_text(json.dumps([columns, found.groups.tolist(), found.notes]), "utf-8")
-        partial.replace(record)
-    columns, groups, notes = json.loads(record.read_bytes())
-    table = dataset.table.assign(**columns)
-    return _sealed(replace(dataset, table=table, groups=np.array(groups), notes=tuple(notes)))
+    """The dataset with the split that `train` would draw, and nothing linked to its test rows."""
+    return sealed(with_splits(grouped(dataset, cache), recipe.split, recipe.seed), ["test"])
 
 
-def _sealed(dataset: Dataset) -> Dataset:
-    """A given split may leak. The holdout stays whole, and what is linked to it is not used."""
-    splits = dataset.table["split"]
-    held = (splits == "test").to_numpy()
-    linked = ~held & np.isin(dataset.groups, dataset.groups[held])
-    warning = describe_leaks(find_leaks(dataset))
-    notes = [note for note in dataset.notes if note != warning]
-    if linked.any():
-        notes.append(
-            f"The given split leaks: {linked.sum()} image(s) outside the holdout share a patient, "
-            "group or eye with one in it, and were not used."
-        )
-    table = dataset.table.assign(split=splits.mask(linked, ""))
-    return replace(dataset, table=table, notes=tuple(notes))
+def without_copies(external: Dataset, own: Dataset, cache: Path) -> Dataset:
+    """An external set, less the images that are copies of the study's `own`."""
+    ours, theirs = np.split(copy_groups([own, external], cache), [len(own)])
+    copied = np.isin(theirs, ours)
+    if copied.all():
+        raise RetinakitError(f"{external.source} is no external set: it copies the study's data.")
+    note = (
+        f"Left out {copied.sum()} image(s) of {external.source} that are copies of the study's own."
+    )
+    return replace(external.take(~copied), notes=(note,) if copied.any() else ())
 
 
 def plan_runs(study: Study, dataset: Dataset, seed: int) -> list[Run]:

@@ -4,11 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from retinakit.datasets.groups import fellow_eye_keys
 from retinakit.datasets.listing import read_listing, standard_splits
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
@@ -22,6 +24,8 @@ _MOST_CLASS_FOLDERS = 100
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """One image of the corpus."""
+
     scan: Scan
     file: str
     """With links resolved."""
@@ -31,11 +35,17 @@ class Item:
 
 @dataclass
 class Corpus:
+    """The images to pretrain on, and what their tables and folders say of them."""
+
     items: list[Item] = field(default_factory=list)
     held_out: set[str] = field(default_factory=set)
+    held_names: set[str] = field(default_factory=set)
+    """Without extensions, of the held-out files that are not where their table says."""
+    identified: set[str] = field(default_factory=set)
+    """The files whose patient a table names."""
     labels: dict[str, str] = field(default_factory=dict)
     groups: dict[str, str] = field(default_factory=dict)
-    """With the two before, by file."""
+    """By file, as the labels are."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -54,7 +64,7 @@ def collect_corpus(
             _read_table(corpus, root, label)
         for item in listed:
             found.setdefault((item.file, item.scan.slice), item)
-    corpus.items = [item for item in found.values() if item.file not in corpus.held_out]
+    corpus.items = _not_held_out(corpus, list(found.values()))
     if not corpus.items:
         raise RetinakitError("There is nothing to pretrain on but val and test images.")
     if label and not corpus.labels:
@@ -66,19 +76,34 @@ def collect_corpus(
     return corpus
 
 
-def _read_table(corpus: Corpus, path: Path, label: str | None, *, named: bool = True) -> None:
-    try:
-        listing, faults = read_listing(path, files_required=False)
-    except RetinakitError as error:
-        if named:
-            raise
-        corpus.notes.append(f"Any split in {path} was not respected: {error}")
-        return
+def _not_held_out(corpus: Corpus, items: Sequence[Item]) -> list[Item]:
+    """Also without the fellow eyes of held-out images, where only the names tell the patient."""
+    paths = [item.scan.input.path for item in items]
+    held = [
+        item.file in corpus.held_out or path.stem.casefold() in corpus.held_names
+        for item, path in zip(items, paths, strict=True)
+    ]
+    keys = fellow_eye_keys(paths) if any(held) else [""] * len(items)
+    patients = set(compress(keys, held)) - {""}
+    return [
+        item
+        for item, is_held, key in zip(items, held, keys, strict=True)
+        if not (is_held or (key in patients and item.file not in corpus.identified))
+    ]
+
+
+def _read_table(corpus: Corpus, path: Path, label: str | None) -> None:
+    listing, faults = read_listing(path, files_required=False)
     faults.raise_any()
     table, files = listing.table, np.array(list(map(os.path.realpath, listing.paths)), object)
     if "split" in table:
-        held = listing.groups[table["split"].isin(_HELD_OUT)]
-        corpus.held_out.update(files[np.isin(listing.groups, held)])
+        held = table["split"].isin(_HELD_OUT).to_numpy()
+        # A row whose file is not found could be any of the images that the other paths name.
+        lost = [path for path in np.array(listing.paths)[held] if not path.is_file()]
+        corpus.held_names.update(path.stem.casefold() for path in lost)
+        corpus.held_out.update(files[np.isin(listing.groups, listing.groups[held])])
+    if "patient" in table:
+        corpus.identified.update(files[(table["patient"] != "").to_numpy()])
     wanted = (label or "label").casefold()
     for column in (name for name in table.columns if name.casefold() == wanted):
         for file, text, group in zip(files, table[column], listing.groups, strict=True):
@@ -94,7 +119,13 @@ def _read_folder(corpus: Corpus, root: Path, items: Sequence[Item], label: str |
         if path.suffix.lower() in TABLE_SUFFIXES and path.suffix.lower() != ".txt"
     )
     for table in tables:
-        _read_table(corpus, table, label, named=False)
+        try:
+            _read_table(corpus, table, label)
+        except RetinakitError as error:
+            raise RetinakitError(
+                f"{table} may hold out test images, so it must be read. Mend it, or move it "
+                f"out of {root}. {error}"
+            ) from None
     depth = len(root.parts)
     folders = [item.scan.input.path.parts[depth:-1] for item in items]
     names = pd.Series(sorted({name for parts in folders for name in parts}), dtype=str)

@@ -16,7 +16,7 @@ from retinakit.reports.pretraining import duration
 from retinakit.runs.output import claim_output
 from retinakit.training.backbones.catalogue import Backbone, deciding_files, find_backbone
 from retinakit.training.backbones.folder import RECORD, read_record
-from retinakit.training.crops import file_stamps
+from retinakit.training.files import file_stamps
 from retinakit.training.memory import reusing_memory
 from retinakit.training.pretraining.cost import SMALLER, measure_memory, seconds_per_image
 from retinakit.training.pretraining.method import PretrainingMethod

@@ -11,7 +11,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
 from retinakit.runs.output import claim_output
 from retinakit.training.backbones.catalogue import deciding_files
-from retinakit.training.crops import file_stamps
+from retinakit.training.files import file_stamps
 from retinakit.training.memory import reusing_memory
 from retinakit.training.processes import once, start_accelerator
 from retinakit.training.recipe import AdaptationRecipe, AnyRecipe, Recipe, ScreenerRecipe
@@ -20,7 +20,13 @@ from retinakit.workflows.screener.clinic import CLINIC_OUTPUTS, adapt_screener, 
 from retinakit.workflows.screener.clinic_labels import read_clinic_labels
 from retinakit.workflows.screener.train import SCREENER_OUTPUTS, train_from_sources
 from retinakit.workflows.train.labels import train_on_labels
-from retinakit.workflows.train.splits import describe_splits, divided, noting_untaught, with_slices
+from retinakit.workflows.train.splits import (
+    describe_splits,
+    divided,
+    grouped,
+    noting_untaught,
+    with_slices,
+)
 from retinakit.workflows.work_folder import mark_finished, open_work
 
 
@@ -75,9 +81,9 @@ def _from_labels(request: Request, recipe: Recipe) -> None:
     cache = request.cache or work
     once(lambda: claim_output(cache, [], overwrite=False))
 
-    dataset = once(
-        lambda: with_slices(divided(whole, recipe.split, recipe.seed, splits), request.slices)
-    )
+    linked = once(lambda: grouped(whole, cache))
+    dataset = divided(linked, recipe.split, recipe.seed, splits)
+    dataset = once(partial(with_slices, dataset, request.slices))
     dataset = noting_untaught(dataset)
     say(describe_splits(dataset))
     notes = train_on_labels(dataset, recipe, work=work, cache=cache, say=say)
@@ -117,7 +123,7 @@ def _from_clinic(request: Request, data: Path, recipe: AdaptationRecipe) -> None
     whole, evidence = read_clinic_labels(data, request.labels, recipe.mapping)
     run = (recipe, whole.table.to_csv(), file_stamps([*whole.paths, start / "card.json"]))
     work = open_work(request.out, run, overwrite=request.overwrite, outputs=CLINIC_OUTPUTS)
-    dataset = divided(whole, recipe.split, recipe.seed, request.splits)
+    dataset = divided(grouped(whole, work), recipe.split, recipe.seed, request.splits)
     request.say(describe_splits(dataset))
     adapt_screener(dataset, evidence, recipe, work=work, say=request.say)
     shutil.rmtree(work)
