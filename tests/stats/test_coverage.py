@@ -9,7 +9,7 @@ from scipy.special import expit, ndtr
 from retinakit.datasets.targets import Task
 from retinakit.stats.comparison.paired import Correction, compare
 from retinakit.stats.estimate import allowing_for_bias
-from retinakit.stats.fitting import floor_for
+from retinakit.stats.fitting import threshold_for
 from retinakit.stats.measures import measure_of
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import summarise
@@ -93,7 +93,40 @@ def test_equal_models_are_told_apart_one_time_in_twenty_when_patients_repeat():
 
 
 @pytest.mark.parametrize("cases", [9, 14, 19, 200])
-def test_a_floor_covers_new_cases_at_its_rate_and_no_more_than_it_must(cases):
-    floors = [floor_for(row, 0.9) for row in np.random.default_rng(cases).random((3000, cases))]
-    assert 0.9 - 0.005 <= 1 - np.mean(floors) <= 0.9 + 1 / (cases + 1)
-    assert floor_for(np.ones(8), 0.9) is None
+def test_a_threshold_flags_new_cases_at_its_rate_and_no_more_than_it_must(cases):
+    found = [threshold_for(row, 0.9) for row in np.random.default_rng(cases).random((3000, cases))]
+    assert 0.9 - 0.005 <= 1 - np.mean(found) <= 0.9 + 1 / (cases + 1)
+
+
+@pytest.mark.parametrize(
+    ("cases", "images", "separation"),
+    [(3, 1, 1.5), (3, 1, 3), (4, 2, 2.5), (12, 1, 2), (40, 1, 3.5)],
+)
+def test_intervals_from_few_cases_or_few_errors_cover_the_truth(cases, images, separation):
+    rng, truth = np.random.default_rng(cases), np.arange(cases + 40) < cases
+    patients, estimates = np.repeat(np.arange(len(truth)), images), []
+    for trial in range(120):
+        scores = expit(rng.normal(size=len(truth)) + separation * (truth - 0.5))
+        table = arrays(truth[patients], scores[patients], clusters=patients)
+        estimates.append(summarise(table, Bootstrap(100, trial)).overall)
+    right, share = ndtr(separation / 2), truth.mean()
+    expected = dict.fromkeys(("accuracy", "sensitivity", "specificity"), right)
+    expected["auroc"] = ndtr(separation / 2**0.5)
+    expected["f1"] = 2 * share * right / (2 * share * right + 1 - right)
+    covered = shares_covered(expected, estimates)
+    assert min(covered.values()) >= 0.92, covered
+
+
+def test_averages_over_classes_of_three_cases_cover_the_truth():
+    rng = np.random.default_rng(3)
+
+    def overall(count, bootstrap):
+        labels = np.arange(count) % 4
+        table = arrays(np.eye(4)[labels], classified(rng, labels, 4, 2.5), task=Task.MULTICLASS)
+        return summarise(table, bootstrap).overall
+
+    population = overall(40_000, Bootstrap(0))
+    names = ("auroc", "aupr", "f1", "sensitivity", "specificity", "weighted_precision")
+    expected = {name: population[name].value for name in names}
+    covered = shares_covered(expected, [overall(12, Bootstrap(100, n)) for n in range(100)])
+    assert min(covered.values()) >= 0.92, covered

@@ -30,14 +30,15 @@ def test_intervals_and_paired_tests_are_those_of_proc(program):
         pytest.skip("R's pROC is not installed")
     rng, cases, ours = np.random.default_rng(0), [], []
     # Without ties, with many, with only 0 and 1, and with an interval that is cut at 1.
-    settings = [(200, 9, 1), (500, 1, 1), (60, 0, 1), (25, 2, 2.5), (3000, 2, 0.2)]
+    settings = [(200, 9, 1), (500, 1, 1), (60, 0, 1), (36, 2, 2.5), (3000, 2, 0.2)]
     for case, (count, digits, separation) in enumerate(settings):
         truth, a = binary(rng, count, separation)
         a, b = a.round(digits), (0.6 * a + 0.4 * rng.random(count)).round(digits)
         cases.append(pd.DataFrame({"case": case, "truth": 1 * truth, "a": a, "b": b}))
         pair = {n: summarise(arrays(truth, s), Bootstrap(0)) for n, s in (("a", a), ("b", b))}
         (test,) = (t for t in compare(pair, Correction.HOLM) if t.metric == "auroc")
-        area, gap = pair["a"].per_class["c0"]["auroc"], test.difference
+        area, gap = Placements.of(1.0 * truth, a[None]).interval(), test.difference
+        assert count < 200 or pair["a"].overall["auroc"] == area
         ours.append([area.low, area.value, area.high, gap.low, gap.high, test.p])
     table = pd.concat(cases).to_csv(index=False)
     printed = subprocess.check_output([rscript, "-e", PROC], input=table, text=True)

@@ -125,5 +125,27 @@ def test_copies_of_a_patient_or_of_a_run_do_not_narrow_an_interval():
     for other in (copies, runs):
         for name in ("accuracy", "auroc", "f1"):
             assert other.overall[name].low == pytest.approx(once.overall[name].low)
-    assert copies.per_class["c0"]["auroc"].method == "bootstrap"
+    assert copies.per_class["c0"]["auroc"].method.startswith("bootstrap")
     assert runs.per_class["c0"]["auroc"].low == pytest.approx(once.per_class["c0"]["auroc"].low)
+
+
+@pytest.mark.parametrize("rows", [2, 6, 24, 600])
+@pytest.mark.parametrize("task", [Task.MULTICLASS, Task.MULTILABEL, Task.REGRESSION])
+def test_a_perfect_sample_never_gives_an_interval_of_no_width(rows, task):
+    truth = np.eye(3)[np.arange(rows) % 3][:, : 1 if task is Task.REGRESSION else 3]
+    summary = summarise(arrays(truth, truth, task=task), FEW)
+    for figures in (summary.overall, *summary.per_class.values()):
+        for name, figure in figures.items():
+            assert figure.reason if figure.low is None else figure.high - figure.low > 1e-3, name
+
+
+def test_three_cases_ranked_first_leave_a_poor_auroc_possible():
+    auroc = summarise(arrays([1, 1, 1, 0, 0, 0], [9, 8, 7, 3, 2, 1]), FEW).overall["auroc"]
+    assert (auroc.value, auroc.high) == (1, 1)
+    assert 0.4 < auroc.low < 0.6
+
+
+def test_classes_that_nobody_has_do_not_raise_the_mean_specificity():
+    table = arrays(np.eye(9)[[0, 0, 1, 1]], np.eye(9)[[0, 1, 0, 1]], task=Task.MULTICLASS)
+    specificity = summarise(table, FEW).overall["specificity"]
+    assert (specificity.value, specificity.reason) == (0.5, "over 2 of 9 classes")

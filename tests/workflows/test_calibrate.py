@@ -172,3 +172,10 @@ def test_a_screeners_sets_are_measured_on_both_sides_and_its_fitted_rows_refused
     saved(results.assign(fitted=[False, False, True, False]), path)
     with pytest.raises(RetinakitError, match=r"row 4: .* cannot be its test"):
         retinakit.evaluate(path, out=tmp_path, overwrite=True)
+
+
+def test_a_card_that_calls_its_conformal_thresholds_floors_still_loads():
+    stored = {"conformal": {"coverage": 0.9, "floors": {"a": 0.2, "b": 0.0}, "too_few": ["b"]}}
+    calibration = Calibration.model_validate(stored)
+    assert calibration.conformal.thresholds == {"a": 0.2, "b": 0}
+    assert Calibration.model_validate_json(calibration.model_dump_json()) == calibration

@@ -113,6 +113,17 @@ def test_rows_that_trained_the_model_are_not_its_test(tmp_path):
     assert "no test" in str(retinakit.evaluate(fitted, out=tmp_path / "b", split="val"))
 
 
+def test_the_truths_train_and_val_rows_are_not_counted(tmp_path):
+    table = pd.DataFrame({"image": range(4), "prediction": 2.5})
+    truth = table[["image"]].assign(label=range(4), Split=["Train", "validation", "test", "test"])
+    options = {"truth": saved(truth, tmp_path / "t.csv"), "out": tmp_path, "overwrite": True}
+    plain, own = saved(table, tmp_path / "p.csv"), tmp_path / "own.csv"
+    assert retinakit.evaluate(plain, **options).metrics["n"] == 2
+    assert retinakit.evaluate(plain, split="all", **options).metrics["n"] == 4
+    saved(table.assign(split=["test", "test", "train", "test"]), own)
+    assert retinakit.evaluate(own, split="test", **options).metrics["n"] == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

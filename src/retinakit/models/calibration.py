@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat
+from pydantic import AliasChoices, Field, PositiveFloat
 
 from retinakit.settings import Settings
 
@@ -26,16 +26,16 @@ class Conformal(Settings):
     """Mondrian sets: each class's cases have it in their set at least `coverage` of the time."""
 
     coverage: float = Field(gt=0, lt=1)
-    floors: dict[str, float]
-    """By class, the lowest probability that puts it in the set."""
+    thresholds: dict[str, float] = Field(validation_alias=AliasChoices("thresholds", "floors"))
+    """By class, the lowest probability that puts it in the set. Older cards call them `floors`."""
     too_few: list[str] = Field(default_factory=list)
-    """Classes with too few cases for `coverage`. Their floor is 0: they are in every set."""
+    """Classes with too few cases for `coverage`. Their threshold is 0: they are in every set."""
 
     def members(
         self, probabilities: NDArray[np.float64], classes: Sequence[str]
     ) -> NDArray[np.bool_]:
         """Which of (..., classes) `probabilities` are in the set."""
-        return probabilities >= np.array([self.floors.get(name, 0.0) for name in classes])
+        return probabilities >= np.array([self.thresholds.get(name, 0.0) for name in classes])
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ class Calibration(Settings):
         if self.conformal is None:
             return None
         chances = {"referable": p_referable, "not referable": 1 - p_referable, **conditions}
-        return tuple(name for name, low in self.conformal.floors.items() if chances[name] >= low)
+        lowest = self.conformal.thresholds
+        return tuple(name for name in lowest if chances[name] >= lowest[name])
 
     def apply(
         self, logits: NDArray[np.floating], classes: Sequence[str], *, multilabel: bool

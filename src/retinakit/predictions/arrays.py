@@ -64,6 +64,11 @@ class Predictions:
         """How many clusters the rows under this mask, or all rows, come from."""
         return int(np.count_nonzero(np.bincount(self.clusters, rows)))
 
+    def effective_units(self, rows: Flags) -> float:
+        """Kish's sample size of the rows under this mask, were each cluster's rows all alike."""
+        sizes = np.bincount(self.clusters, rows)
+        return float(sizes.sum() ** 2 / max(sizes @ sizes, 1))
+
     def take(self, rows: ArrayLike) -> Self:
         """The rows at these positions, or under this mask."""
         chosen = np.arange(len(self))[np.asarray(rows)]

@@ -1,5 +1,6 @@
 """Keep the rows that fitted a model out of its test."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,10 +24,10 @@ def as_test(
     if split and plain_split(split).startswith(("train", "val")):
         note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
         return noting(views, note)
-    if split is None:
-        views = _without_training(views)
-    elif plain_split(split) == EVERY_SPLIT:
+    if split and plain_split(split) == EVERY_SPLIT:
         views = noting(views, "Every split is counted: a test only if the model saw none of them.")
+    else:
+        views = _without_training(views)
     table = main_view(views)
     calibration = Card.read(model).calibration if model else Calibration()
     used = fitted_rows(table, calibration, images)
@@ -45,25 +46,26 @@ def as_test(
 
 def _without_training(views: Questions) -> Questions:
     table = main_view(views)
-    if (fitted := in_splits(table, OWN_SPLIT, "train", "val")).all():
+    if (fitted := in_splits(table, "train", "val")).all():
         raise RetinakitError(
-            f"{table.source}, row {table.rows.index.min()}: every row's split is train or val, and "
-            "rows that fitted a model are not its test. Describe them with --split train or val; "
-            "if the split is another data set's, add --split all."
+            f"{table.truth_source or table.source}: every predicted row's split is train or val, "
+            "and rows that fitted a model are not its test. Describe them with --split train or "
+            "val; if the model never saw this data set, add --split all."
         )
     if fitted.any():
         note = f"Left out {fitted.sum()} train and val rows. For an external set, add --split all."
         return {name: view.take(~fitted).noting(note) for name, view in views.items()}
-    if marked := in_splits(table, "split", "train", "val").sum():
-        note = f"The truth marks {marked} rows as train or val; --split test leaves them out."
-        return noting(views, note)
     return views
 
 
-def in_splits(table: Predictions, column: str, *splits: str) -> Flags:
-    if column not in table.rows:
-        return np.zeros(len(table), bool)
-    return by_value(table.rows[column], plain_split).str.startswith(splits).to_numpy(bool)
+def in_splits(
+    table: Predictions, *splits: str, columns: Sequence[str] = ("split", OWN_SPLIT)
+) -> Flags:
+    """The rows that the truth or the predictions table puts in one of `splits`."""
+    found = np.zeros(len(table), bool)
+    for column in table.rows.columns.intersection(list(columns)):
+        found |= by_value(table.rows[column], plain_split).str.startswith(splits).to_numpy(bool)
+    return found
 
 
 def digests(table: Predictions, images: Path | None) -> list[str]:
@@ -88,8 +90,8 @@ def fitted_rows(table: Predictions, calibration: Calibration, images: Path | Non
 
 def _with_sets(table: Predictions, conformal: Conformal) -> Predictions:
     scores, classes = table.scores, table.classes
-    if classes == (REFERABLE,) and NOT_REFERABLE in conformal.floors:
+    if classes == (REFERABLE,) and NOT_REFERABLE in conformal.thresholds:
         scores, classes = np.concatenate([scores, 1 - scores], axis=-1), (REFERABLE, NOT_REFERABLE)
-    if table.sets is not None or set(classes) != set(conformal.floors):
+    if table.sets is not None or set(classes) != set(conformal.thresholds):
         return table
     return replace(table, sets=conformal.members(scores, classes) | ~table.graded[:, None])

@@ -74,7 +74,7 @@ def fit_screener(views: Questions, old: Calibration, goals: Goals) -> Fit:
 
 
 def fit_classifier(table: Predictions, card: Card, goals: Goals, fresh: Flags) -> Fit:
-    """Only `fresh` rows, which did not choose the checkpoint, set conformal floors."""
+    """Only `fresh` rows, which did not choose the checkpoint, set conformal thresholds."""
     if not table.classes or not table.scored:
         raise RetinakitError(f"{table.source} has no p_<class> columns, so nothing to calibrate.")
     if set(table.classes) != set(card.classes):
@@ -149,13 +149,11 @@ def _threshold(
     name: str, chances: Floats, labels: Floats, fallback: float, goals: Goals, notes: list[str]
 ) -> float:
     cases, controls = chances[labels == 1], chances[labels == 0]
-    threshold = fitting.floor_for(cases, goals.sensitivity)
-    doubt = ""
-    if threshold is None:
-        # With so few cases, a threshold may fall and never rise.
-        threshold = min(fallback, fitting.just_below(cases.min(initial=1)))
-        needed = fitting.fewest_cases(goals.sensitivity)
+    needed, highest, doubt = fitting.fewest_cases(goals.sensitivity), 1.0, ""
+    if len(cases) < needed:
+        highest = fallback  # with so few cases, a threshold may fall and never rise
         doubt = f" Too few cases: {goals.sensitivity:.1%} sensitivity needs {needed} to be assured."
+    threshold = fitting.threshold_for(cases, goals.sensitivity, highest)
     notes.append(
         f"Threshold for {name} {threshold:.3g}: flags {(cases >= threshold).sum()} of "
         f"{len(cases)} cases and {(controls >= threshold).sum()} of {len(controls)} others.{doubt}"
@@ -166,14 +164,14 @@ def _threshold(
 def _conformal(
     classes: Sequence[str], chances: Floats, truth: Floats, coverage: float, notes: list[str]
 ) -> Conformal:
-    floors = {
-        name: fitting.floor_for(column[labels == 1], coverage)
-        for name, column, labels in zip(classes, chances.T, truth.T, strict=True)
-    }
-    too_few = [name for name, floor in floors.items() if floor is None]
+    needed = fitting.fewest_cases(coverage)
+    cases = {name: chances[truth[:, n] == 1, n] for n, name in enumerate(classes)}
+    too_few = [name for name in classes if len(cases[name]) < needed]
     notes.append(f"Conformal sets cover {coverage:.1%} of each class.")
     if too_few:
-        needed = fitting.fewest_cases(coverage)
         notes.append(f"Always in the set, with fewer than {needed} cases: {', '.join(too_few)}.")
-    kept = {name: floor or 0.0 for name, floor in floors.items()}
-    return Conformal(coverage=coverage, floors=kept, too_few=too_few)
+    thresholds = {
+        name: 0.0 if name in too_few else fitting.threshold_for(scores, coverage)
+        for name, scores in cases.items()
+    }
+    return Conformal(coverage=coverage, thresholds=thresholds, too_few=too_few)

@@ -1,6 +1,7 @@
 """ROC, precision-recall and reliability curves. Those of several runs are averaged."""
 
 import numpy as np
+from sklearn.metrics import precision_recall_curve, roc_curve
 
 from retinakit.datasets.targets import Task
 from retinakit.predictions.arrays import Floats, Predictions
@@ -19,21 +20,13 @@ def roc_and_precision_recall(table: Predictions, places: list[int]) -> tuple[Cur
         known = ~np.isnan(table.truth[:, place])
         truth = table.truth[known, place]
         for scores in table.scores[:, known, place] if 0 < truth.sum() < len(truth) else ():
-            caught, needless = _flagged(truth, scores)
-            recall = caught / caught[-1]
-            hits.append(np.interp(_GRID, np.r_[0, needless / needless[-1]], np.r_[0, recall]))
-            precisions.append((caught / (caught + needless))[np.searchsorted(recall, _GRID)])
+            needless, recall, _ = roc_curve(truth, scores, drop_intermediate=False)
+            hits.append(np.interp(_GRID, needless, recall))
+            precision, recall, _ = (x[-2::-1] for x in precision_recall_curve(truth, scores))
+            precisions.append(precision[np.searchsorted(recall, _GRID)])
     if not hits:
         return None
     return (np.r_[0, _GRID], np.r_[0, np.mean(hits, axis=0)]), (_GRID, np.mean(precisions, axis=0))
-
-
-def _flagged(truth: Floats, scores: Floats) -> Curve:
-    """The cases, and the controls, at or above each distinct score, from the highest down."""
-    order = np.argsort(-scores)
-    ends = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-    cases = np.cumsum(truth[order])[ends]
-    return cases, ends + 1 - cases
 
 
 def reliability(table: Predictions) -> tuple[Floats, Floats, Floats]:

@@ -1,10 +1,11 @@
-"""The variance of an AUROC, after DeLong, DeLong and Clarke-Pearson (1988)."""
+"""Intervals of an AUROC: DeLong's, and Newcombe's for few cases."""
 
 import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.optimize import brentq
 
 from retinakit.predictions.arrays import Floats
 from retinakit.stats.estimate import Estimate, Z
@@ -43,6 +44,21 @@ class Placements:
     def interval(self, lowest: float = 0) -> Estimate:
         area, reach = self.area, Z * self.standard_error
         return Estimate(area, max(area - reach, lowest), min(area + reach, 1), "DeLong")
+
+
+def score_interval(area: float, cases: float, controls: float) -> Estimate:
+    """The AUROCs from which `area` is not a significant departure (Newcombe 2006, method 5).
+
+    The variance is Hanley and McNeil's at each candidate, so it does not vanish at an area of 1.
+    """
+
+    def excess(true: float) -> float:
+        spread = 1 + ((cases + controls) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
+        return abs(area - true) - Z * math.sqrt(true * (1 - true) * spread / (cases * controls))
+
+    inside = min(max(area, 1e-12), 1 - 1e-12)
+    low, high = (brentq(excess, end, inside) if excess(end) > 1e-9 else end for end in (0.0, 1.0))
+    return Estimate(area, low, high, "Newcombe")
 
 
 def _share_below(values: Floats, others: Floats) -> Floats:

@@ -28,6 +28,13 @@ class Estimate:
         interval = "" if self.low is None else f" ({self.low:.3f} to {self.high:.3f})"
         return f"{self.value:.3f}{interval}"
 
+    def spanning(self, other: "Estimate") -> "Estimate":
+        """This figure, with an interval that holds both its own and the `other`."""
+        if self.low is None or self.high is None or other.low is None or other.high is None:
+            return other
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return Estimate(self.value, *ends, f"{self.method}, widened to {other.method}")
+
     def as_json(self) -> dict[str, float | str | None]:
         words = {name: text for name in ("method", "reason") if (text := getattr(self, name))}
         return {"value": self.value, "low": self.low, "high": self.high, **words}
@@ -41,6 +48,8 @@ def from_draws(value: float, draws: Floats, undefined: str) -> Estimate:
     if not len(defined):
         return Estimate(float(value), reason=TOO_FEW)
     low, high = np.quantile(defined, [TAIL, 1 - TAIL])
+    if high - low < 1e-12:
+        return Estimate(float(value), reason="no interval: the resamples do not vary")
     return Estimate(float(value), float(low), float(high), "bootstrap")
 
 
@@ -59,15 +68,21 @@ def allowing_for_bias(value: float, draws: Floats, undefined: str) -> Estimate:
 
 
 def exact_share(count: int, total: int) -> Estimate:
-    """With Clopper and Pearson's interval."""
-    low = betaincinv(count, total - count + 1, TAIL) if count else 0.0
-    high = betaincinv(count + 1, total - count, 1 - TAIL) if count < total else 1.0
-    return Estimate(count / total, float(low), float(high), "exact")
+    """`count` out of `total`, with Clopper and Pearson's interval."""
+    return exact_interval(count / total, total)
 
 
-def all_or_none(share: float, units: int) -> Estimate:
-    """For a share of 0 or 1, where every resample is alike."""
-    return exact_share(units if share else 0, units)
+def exact_interval(share: float, units: float) -> Estimate:
+    """Clopper and Pearson's interval. An effective sample size need not be a whole number."""
+    low, high = exact_bounds(share, units, np.array([TAIL, 1 - TAIL]))
+    return Estimate(share, float(low), float(high), "exact")
+
+
+def exact_bounds(share: float, units: float, levels: Floats) -> Floats:
+    """Clopper and Pearson's lower bounds at `levels` below a half, and upper bounds above it."""
+    upper = levels > 0.5
+    hits, misses = share * units + upper, (1 - share) * units + ~upper
+    return np.asarray(np.where((hits > 0) & (misses > 0), betaincinv(hits, misses, levels), upper))
 
 
 def across_runs(values: Floats) -> Estimate:

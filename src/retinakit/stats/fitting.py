@@ -1,9 +1,10 @@
-"""Temperatures, operating points and conformal floors, from probabilities and labels."""
+"""Temperatures, operating points and conformal thresholds, from probabilities and labels."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import logit, logsumexp
 
@@ -62,24 +63,23 @@ def fit_temperature(loss: Loss) -> float | None:
     return None if loss(math.exp(-_WIDEST)) <= best.fun + 1e-9 else math.exp(best.x)
 
 
-def floor_for(cases: Floats, share: float) -> float | None:
-    """The highest score that a new case reaches with a chance of at least `share`.
+def threshold_for(cases: ArrayLike, sensitivity: float, highest: float = 1.0) -> float:
+    """The highest threshold that a new case reaches with a chance of at least `sensitivity`.
 
-    A new case is as likely to take any of the n + 1 ranks. None if there are too few for that.
+    `cases` are the scores of n known cases, among which a new one is as likely to take any of the
+    n + 1 ranks. With fewer than `fewest_cases` there is no such threshold, and this gives the
+    lowest score. The result is never above `highest`.
     """
-    rank = math.floor((1 - share) * (len(cases) + 1) + 1e-9)
-    return just_below(np.sort(cases)[rank - 1]) if rank else None
-
-
-def threshold_for(cases: Sequence[float], sensitivity: float, highest: float) -> float:
-    """Flags at least `sensitivity` of these very cases, and is never above `highest`."""
-    wanted = math.ceil(sensitivity * len(cases) - 1e-9)
-    return min(highest, just_below(sorted(cases)[-wanted])) if wanted else highest
+    scores = np.sort(np.asarray(cases, float))
+    rank = max(math.floor((1 - sensitivity) * (len(scores) + 1) + 1e-9), 1)
+    return min(highest, just_below(scores[rank - 1])) if len(scores) else highest
 
 
 def just_below(probability: float) -> float:
+    """A threshold that `probability` reaches, however a table rounded it."""
     return float(probability) * (1 - _ROUNDING)
 
 
-def fewest_cases(share: float) -> int:
-    return math.ceil(share / (1 - share) - 1e-9)
+def fewest_cases(sensitivity: float) -> int:
+    """How many cases `threshold_for` needs to assure `sensitivity`."""
+    return math.ceil(sensitivity / (1 - sensitivity) - 1e-9)

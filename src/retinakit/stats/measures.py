@@ -37,6 +37,9 @@ def measure_of(table: Predictions, run: int) -> Measure:
                 if name == "precision":
                     # Or a model would gain by never naming a hard class.
                     by_class = np.where(cases > 0, np.nan_to_num(by_class), by_class)
+                elif name in ("specificity", "npv") and len(cases) > 1:
+                    # Classes that nobody has would bring these close to 1.
+                    by_class = np.where(cases > 0, by_class, np.nan)
                 figures.setdefault(name, _average(by_class, np.ones_like(cases)))
                 if name in _WEIGHTED:
                     figures[f"weighted_{name}"] = _average(by_class, cases)

@@ -10,7 +10,7 @@ from retinakit.datasets.targets import Task, read_target
 from retinakit.errors import RetinakitError
 from retinakit.predictions.arrays import Floats, Predictions
 from retinakit.predictions.labels import ClassNames
-from retinakit.stats.estimate import Estimate, from_draws
+from retinakit.stats.estimate import Estimate, exact_bounds, from_draws
 from retinakit.stats.summary import Summary
 from retinakit.tables.faults import Faults
 
@@ -55,15 +55,13 @@ def at_prevalence(summary: Summary, prevalence: float) -> dict[str, Estimate]:
 
 
 def _plausible(summary: Summary, name: str) -> Floats:
-    """The value and its draws. No miss in the sample must not read as no miss, for certain."""
+    """The value and its draws, which follow the exact interval where the figure has one."""
     values, estimate = summary.draws[name].copy(), summary.overall[name]
     if estimate.method == "exact":
         side = summary.table.truth[:, 0] == (name == "sensitivity")
-        units = summary.table.units(side)
-        # The distribution whose tail gives Clopper and Pearson's bound, with half on the value.
-        bounds = np.linspace(0, 1, len(values) + 1)[1:-1] ** (1 / units)
-        bounds[len(bounds) // 2 :] = 1
-        values[1:] = np.random.default_rng(units).permutation(bounds if values[0] else 1 - bounds)
+        units, levels = summary.table.effective_units(side), np.linspace(0, 1, len(values) + 1)
+        bounds = exact_bounds(values[0], units, levels[1:-1])
+        values[1:] = np.random.default_rng(list(name.encode())).permutation(bounds)
     return values
 
 

@@ -9,8 +9,9 @@ from retinakit.clinical.missing import UNKNOWN
 from retinakit.errors import RetinakitError
 from retinakit.predictions.arrays import Floats, Predictions
 from retinakit.stats.estimate import Estimate
+from retinakit.stats.intervals import has_delong
 from retinakit.stats.resampling import Bootstrap
-from retinakit.stats.summary import Summary, has_delong, summarise
+from retinakit.stats.summary import Summary, summarise
 from retinakit.tables.cells import by_value, number
 
 MAX_GROUPS = 50

@@ -69,7 +69,7 @@ def calibrate(
     if screening:
         fit = fit_screener(views, card.calibration, goals)
     else:
-        chose = in_splits(table, "split", "val") | in_splits(table, OWN_SPLIT, "val")
+        chose = in_splits(table, "val")
         fit = fit_classifier(table, card, goals, ~(chose | (path.name == "validation.csv")))
 
     fitted_on = sorted({*card.calibration.fitted_on, *digests(table, as_path(images))})
@@ -97,8 +97,8 @@ def _model_folder(given: Path | None, predictions: Path, screening: bool) -> Pat
 
 
 def _usable(table: Predictions) -> tuple[Flags, list[str]]:
-    trained = in_splits(table, OWN_SPLIT, "train")
-    tested = in_splits(table, "split", "test")
+    trained = in_splits(table, "train", columns=[OWN_SPLIT])
+    tested = in_splits(table, "test")
     left_out = {
         "ungraded, and never cleared at any threshold": ~table.graded,
         "that trained the model": trained,

@@ -50,3 +50,9 @@ def test_runs_get_retfounds_interval_and_t_test():
     assert ("accuracy", "McNemar") not in tests
     across = summarise(arrays(truth, one), Bootstrap(0)).as_json()["across_runs"]["accuracy"]
     assert across["low"] == pytest.approx(ours.mean() - 1.96 * stats.sem(ours))
+
+
+def test_three_cases_do_not_tell_two_models_apart():
+    truth = np.arange(40) < 3
+    (test,) = (t for t in compared(truth, truth, np.full(40, 0.5)).values() if t.metric == "auroc")
+    assert (test.difference.value, test.difference.low, test.p) == (0.5, None, None)

@@ -10,8 +10,9 @@ from retinakit.reports.document import Figure
 from retinakit.reports.evaluation.metric_tables import class_names, metric_name
 from retinakit.stats.curves import confusion, reliability, roc_and_precision_recall
 from retinakit.stats.estimate import Estimate
+from retinakit.stats.intervals import sole_class
 from retinakit.stats.referral import net_benefit
-from retinakit.stats.summary import Summary, sole_class
+from retinakit.stats.summary import Summary
 
 _ROC_AXES = ("1 - specificity", "Sensitivity")
 _RECALL_AXES = ("Sensitivity", "Precision")

@@ -8,15 +8,17 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, stdtr  # scipy.stats is slow to import
+from scipy import stats
 
 from retinakit.predictions.arrays import Floats
 from retinakit.stats.delong import Placements
-from retinakit.stats.estimate import Estimate, from_draws
+from retinakit.stats.estimate import TOO_FEW, Estimate, from_draws
+from retinakit.stats.intervals import FEWEST_EVENTS, FEWEST_UNITS, has_delong, sole_class
 from retinakit.stats.measures import rows_right
-from retinakit.stats.summary import Summary, has_delong, sole_class
+from retinakit.stats.summary import Summary
 
 _COMPARED = ("accuracy", "auroc", "aupr", "f1", "mae", "rmse")
+_NO_SPREAD = 1e-12
 
 
 class Correction(StrEnum):
@@ -81,37 +83,46 @@ _Result = tuple[str, Estimate, float | None]
 def _overall_test(one: Summary, other: Summary, metric: str) -> _Result:
     if metric == "auroc" and (place := sole_class(one.table)) is not None:
         return _auroc_test(one, other, place)
-    test, difference, p = _bootstrap_test(one.draws[metric] - other.draws[metric], one.units)
+    test, difference, p = _bootstrap_test(
+        one.draws[metric] - other.draws[metric], one.units, FEWEST_UNITS
+    )
     single = len(one.table.runs) == len(other.table.runs) == 1
     if metric != "accuracy" or not single or not one.table.independent:
         return test, difference, p
     ours, theirs = (rows_right(s.table.truth, s.table.called[0]) for s in (one, other))
     won, lost = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
-    return "McNemar", difference, min(2 * float(bdtr(min(won, lost), won + lost, 0.5)), 1)
+    return (
+        "McNemar",
+        difference,
+        float(stats.binomtest(won, won + lost).pvalue) if won + lost else 1,
+    )
 
 
 def _auroc_test(one: Summary, other: Summary, place: int) -> _Result:
     truth = one.table.truth[:, place]
-    if has_delong(one.table, place):
+    units = min(one.table.units(truth == side) for side in (0, 1))
+    if units >= FEWEST_EVENTS and has_delong(one.table, place):
         ours, theirs = (Placements.of(truth, s.table.scores[:, :, place]) for s in (one, other))
         gap = ours - theirs
-        return "DeLong", gap.interval(-1), _two_sided(gap.area, gap.standard_error, math.inf)
-    units = min(one.table.units(truth == side) for side in (0, 1))
+        if gap.standard_error > _NO_SPREAD:
+            return "DeLong", gap.interval(-1), _two_sided(gap.area, gap.standard_error, math.inf)
     gaps = one.draws["class_auroc"][place] - other.draws["class_auroc"][place]
-    return _bootstrap_test(gaps, units)
+    return _bootstrap_test(gaps, units, FEWEST_EVENTS)
 
 
-def _bootstrap_test(gaps: Floats, units: int) -> _Result:
-    """The difference over its spread among paired draws, against Student's t for few units."""
-    draws = gaps[1:][np.isfinite(gaps[1:])] if units > 1 else gaps[:0]
+def _bootstrap_test(gaps: Floats, units: int, fewest: int) -> _Result:
+    """The difference over its spread among paired draws, against Student's t."""
+    name, draws = "paired bootstrap", gaps[1:][np.isfinite(gaps[1:])]
     difference = from_draws(gaps[0], draws, "undefined for one of the two")
-    if difference.value is None or len(draws) < 2:
-        return "paired bootstrap", difference, None
+    if difference.value is None:
+        return name, difference, None
+    if units < fewest or len(draws) < 2:
+        return name, Estimate(difference.value, reason=TOO_FEW), None
     error = float(draws.std(ddof=1)) * math.sqrt(units / (units - 1))
-    p = _two_sided(difference.value, error, units - 1)
-    if error < 1e-12:
-        p = max(p, min(2.0 ** (1 - units), 1))  # every unit agrees: no more than a sign test shows
-    return "paired bootstrap", difference, p
+    if error > _NO_SPREAD:
+        return name, difference, _two_sided(difference.value, error, units - 1)
+    # Every unit agrees, which shows no more than a sign test does.
+    return name, difference, 2.0 ** (1 - units) if abs(difference.value) > _NO_SPREAD else 1
 
 
 def _t_test(ours: Floats, theirs: Floats) -> _Result:
@@ -119,15 +130,11 @@ def _t_test(ours: Floats, theirs: Floats) -> _Result:
     name, gap = "t-test across runs", float(ours.mean() - theirs.mean())
     if not math.isfinite(gap):
         return name, Estimate(None, reason="undefined in a run"), None
-    if max(np.ptp(ours), np.ptp(theirs)) < 1e-12:
+    if max(np.ptp(ours), np.ptp(theirs)) < _NO_SPREAD:
         return name, Estimate(gap, reason="the runs do not vary"), None
-    freedom = len(ours) + len(theirs) - 2
-    variance = sum(side.var() * len(side) for side in (ours, theirs)) / freedom
-    error = math.sqrt(variance * (1 / len(ours) + 1 / len(theirs)))
-    return name, Estimate(gap), _two_sided(gap, error, freedom)
+    sides = [(side.mean(), side.std(ddof=1), len(side)) for side in (ours, theirs)]
+    return name, Estimate(gap), float(stats.ttest_ind_from_stats(*sides[0], *sides[1]).pvalue)
 
 
 def _two_sided(difference: float, error: float, freedom: float) -> float:
-    if error < 1e-12:
-        return float(abs(difference) < 1e-12)
-    return 2 * float(stdtr(freedom, -abs(difference) / error))
+    return 2 * float(stats.t.sf(abs(difference) / error, freedom))
