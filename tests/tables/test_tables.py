@@ -1,8 +1,12 @@
 import csv
 import datetime
 import io
+import re
+import zipfile
+from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,10 +53,62 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(saved, form):
     assert table.to_numpy().tolist() == ROWS
 
 
-@pytest.mark.parametrize(("label", "encoding"), [("青光眼", "gbk"), ("глаукома", "cp1251")])
-def test_chinese_and_cyrillic_windows_files(saved, label, encoding):
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [
+        ("糖尿病视网膜病变", "gbk"),
+        ("глаукома", "cp1251"),
+        ("まくの異常", "cp932"),
+        ("Größe", "cp1252"),
+    ],
+)
+def test_a_table_that_is_not_unicode_says_how_it_was_read(saved, label, encoding, capsys):
     text = "image,label\n" + "".join(f"{n}.jpg,{label}\n" for n in range(5))
     assert set(read_table(saved(text.encode(encoding)))["label"]) == {label}
+    assert re.search("was read as .+ UTF-8", capsys.readouterr().err)
+    read_table(saved(text.encode()))
+    assert capsys.readouterr().err == ""
+
+
+def test_a_dataframe_reads_as_its_csv_would():
+    frame = pd.DataFrame(
+        {
+            "Image": [Path("a.jpg"), "b.jpg"],
+            "patient": [7, None],
+            "label": [10.0, 10.1],
+            "date": pd.to_datetime(["2024-01-31", None]),
+        }
+    )
+    assert read_table(frame.set_index("Image")).to_dict("index") == {
+        0: {"image": "a.jpg", "patient": "7", "label": "10.0", "date": "2024-01-31"},
+        1: {"image": "b.jpg", "patient": "", "label": "10.1", "date": ""},
+    }
+
+
+def test_a_workbook_past_the_limits_is_refused(tmp_path, monkeypatch):
+    book, path = openpyxl.Workbook(), tmp_path / "labels.xlsx"
+    book.active["A1"], book.active["A2"] = "image", "a.jpg"
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(path)
+    assert list(read_table(path)["image"]) == ["a.jpg"]
+    book.active["XFD1048576"] = " "
+    book.save(path)
+    with pytest.raises(RetinakitError, match="row 1,048,576 and column 16,384"):
+        read_table(path)
+    monkeypatch.setattr("retinakit.tables.workbook.MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(RetinakitError, match="unpacks to more than"):
+        read_table(path)
+
+
+def test_an_opendocument_sheet_that_repeats_a_cell_without_end_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "labels.ods", "w") as archive:
+        archive.writestr(
+            "content.xml",
+            '<table:table><table:table-row table:number-rows-repeated="1000000">'
+            '<table:table-cell table:number-columns-repeated="999" office:value-type="float"/>',
+        )
+    with pytest.raises(RetinakitError, match="row 1,000,000 and column 999"):
+        read_table(tmp_path / "labels.ods")
 
 
 @pytest.mark.parametrize("label", ["Vië Fönü-Soçnâgô", "囤酪赴精囤酪", "Rilo 👨\u200d🔬 ✅"])
@@ -123,7 +179,7 @@ def test_what_was_guarded_against_formulas_reads_back_as_typed(tmp_path):
     ("content", "message"),
     [
         (b"", "no column named 'image'"),
-        (b"file,label\na,b\n", "no column named 'image'"),
+        (b"file,label\na,b\n", "no column named 'image'. Its columns are file, label"),
         (b"image,label,Label\na,b,c\n", "two columns named 'label'"),
         (b"image,age\na.jpg,61,5\n", "row 2 has more cells"),
         (b'image,note\na.jpg,ok\nb.jpg,"open\nc.jpg,lost\n', "row 3: check its quotes"),

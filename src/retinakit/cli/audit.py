@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 
 _PROBLEMS_SHOWN = 20
 
@@ -16,6 +16,8 @@ def audit(
         list[str] | None,
         typer.Option(help="A label column to compare; repeat for more.", metavar="COL"),
     ] = None,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     method: Annotated[
         Literal["pattern", "phash"],
         typer.Option(help="Match vessel patterns, or perceptual hashes within 8 bits."),
@@ -23,7 +25,15 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Find copies, conflicting labels and leaks across splits."""
-    summary = retinakit.audit(data, out=out, labels=label or (), method=method, overwrite=overwrite)
+    summary = retinakit.audit(
+        data,
+        out=out,
+        labels=label or (),
+        image=image or (),
+        images=images,
+        method=method,
+        overwrite=overwrite,
+    )
     for image, problem in summary.problems[:_PROBLEMS_SHOWN]:
         typer.echo(f"{image}: {problem}", err=True)
     typer.echo(f"{summary}\nWritten to {out}.")

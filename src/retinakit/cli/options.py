@@ -7,6 +7,13 @@ import typer
 
 Out = Annotated[Path, typer.Option(help="Folder for the results.", metavar="DIR")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier run's results.")]
+ImageColumns = Annotated[
+    list[str] | None,
+    typer.Option(help="A table's column that names files; repeat for two eyes.", metavar="COL"),
+]
+ImageFolder = Annotated[
+    Path | None, typer.Option(help="The folder that holds a table's images.", metavar="DIR")
+]
 Scheduler = Annotated[
     str | None, typer.Option(help="Work on the Dask cluster at this address.", metavar="ADDRESS")
 ]

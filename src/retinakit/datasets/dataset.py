@@ -1,10 +1,8 @@
 """Labelled images, checked once, before any compute is spent."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +14,7 @@ from retinakit.datasets.targets import Target, Task, read_target
 from retinakit.errors import RetinakitError
 from retinakit.tables.cells import number
 from retinakit.tables.faults import Faults, rows_named
+from retinakit.tables.source import SourceLike
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Dataset(Listing):
 
 
 def read_dataset(
-    path: str | os.PathLike[str], *, labels: Sequence[str] = (), task: str | None = None
+    path: SourceLike, *, labels: Sequence[str] = (), task: str | None = None
 ) -> Dataset:
     """Read a table or class folders. `labels` are columns, and `task` overrides the inferred one.
 
@@ -58,7 +57,7 @@ def read_dataset(
     if task is not None and (task := task.lower().replace("-", "")) not in tuple(Task):
         raise RetinakitError(f"The task {task!r} is not one of {', '.join(Task)}.")
     columns = label_columns(labels) or ["label"]
-    listing, faults = read_listing(Path(path), columns)
+    listing, faults = read_listing(path, columns)
     _check_keys(listing, faults)
     target, truth = read_target(listing.table[columns], Task(task) if task else None, faults)
     faults.raise_any()

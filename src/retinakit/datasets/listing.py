@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -13,13 +13,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from retinakit.clinical.missing import is_rounded
+from retinakit.datasets.folders import images_in
 from retinakit.datasets.groups import linked_groups
-from retinakit.datasets.inputs import images_in
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import dicom_patient
 from retinakit.tables.faults import Faults
+from retinakit.tables.images import read_image_table
 from retinakit.tables.locate import locate
-from retinakit.tables.reading import STANDARD_COLUMNS, read_table
+from retinakit.tables.reading import STANDARD_COLUMNS
+from retinakit.tables.source import SourceLike, as_source
 from retinakit.tables.spreadsheet import TABLE_SUFFIXES
 
 SPLITS = ("train", "val", "test")
@@ -36,25 +39,35 @@ _WRAPPER = re.compile(r"(.*[ _-])?data ?set|data|images", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Listing:
+    """The rows of a table or of class folders, with each one's file and group."""
+
     source: Path
     table: pd.DataFrame
     """Text as typed, indexed by spreadsheet row. `split`, if present, holds one of `SPLITS`."""
     paths: tuple[Path, ...]
     groups: NDArray[np.int64]
     """Equal for rows linked by `patient` (or else DICOM's), `group` or one file."""
+    images: Path | None = field(default=None, kw_only=True)
+
+    @property
+    def folder(self) -> Path:
+        """Where the `image` cells start from."""
+        return self.images or (self.source if self.source.is_dir() else self.source.parent)
 
 
 def label_columns(labels: str | Sequence[str]) -> list[str]:
-    """Each name once; a standard column keeps its standard spelling."""
+    """The names given, each once; a standard column keeps its standard spelling."""
     names = {name.casefold(): name for name in ([labels] if isinstance(labels, str) else labels)}
     return [key if key in STANDARD_COLUMNS else name for key, name in names.items()]
 
 
 def read_listing(
-    path: Path, columns: Sequence[str] = (), *, files_required: bool = True
+    data: SourceLike, columns: Sequence[str] = (), *, files_required: bool = True
 ) -> tuple[Listing, Faults]:
-    """The faults are returned unraised, so that the caller can add those of its own `columns`."""
-    if not path.exists():
+    """Read a table or class folders. The caller raises the faults, with those of its `columns`."""
+    source = as_source(data)
+    path = folder = source.path
+    if source.frame is None and not path.exists():
         raise RetinakitError(f"{path} does not exist.")
     if path.is_dir() and (found := _own_table(path)):
         path = found
@@ -65,8 +78,14 @@ def read_listing(
             raise RetinakitError(f"{path} has no {missing[0]!r}: give a table, or class folders.")
         paths, files, _ = _files(table["image"].tolist(), path)
     else:
-        table = read_table(path, required=("image", *columns), optional=("slice",))
-        paths, files, present = _files(table["image"].tolist(), path.parent)
+        source = replace(source, path=path)
+        table, folder = read_image_table(source, required=columns, optional=("slice",))
+        paths, files, present = _files(table["image"].tolist(), folder)
+        if files_required and len(table) > 1 and not present.any():
+            raise RetinakitError(
+                f"None of the images of {path}, such as {table['image'].iloc[0]!r}, is in "
+                f"{folder}. Name their folder with --images."
+            )
         faults.add_all(table["image"] == "", "the image cell is empty")
         for row, cell in table["image"][~present & files_required].items():
             if cell:
@@ -77,10 +96,19 @@ def read_listing(
         table = table.assign(split=standard_splits(table["split"], faults))
     else:
         table = table.drop(columns="split", errors="ignore")
+    for name in table.columns.intersection(list(GROUPING_COLUMNS)):
+        refuse_rounded(table[name], faults)
     ids = [table[name].str.casefold().tolist() for name in GROUPING_COLUMNS if name in table]
     if "patient" not in table:
         ids.append(_tagged_patients(paths))
-    return Listing(path, table, paths, linked_groups(len(table), [*ids, files])), faults
+    groups = linked_groups(len(table), [*ids, files])
+    return Listing(path, table, paths, groups, images=folder), faults
+
+
+def refuse_rounded(ids: pd.Series, faults: Faults) -> None:
+    """Note the ids that a spreadsheet has rounded, as to 1.23457E+11, which merges people."""
+    for row, text in ids[ids.isin(set(filter(is_rounded, ids.unique())))].items():
+        faults.add(row, f"{ids.name} {text!r} was rounded; export the ids again, as text")
 
 
 def _files(cells: list[str], base: Path) -> tuple[tuple[Path, ...], list[str], NDArray[np.bool_]]:
@@ -124,6 +152,7 @@ def _folder_table(folder: Path) -> pd.DataFrame:
 
 
 def standard_splits(cells: pd.Series, faults: Faults) -> pd.Series:
+    """Each cell as one of `SPLITS`."""
     splits = cells.str.casefold().map(SPLIT_SPELLINGS)
     for row, text in cells[splits.isna()].items():
         faults.add(row, f"split {text!r} is not train, val or test")

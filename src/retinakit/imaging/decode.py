@@ -13,6 +13,7 @@ from PIL import Image, UnidentifiedImageError
 
 from retinakit.clinical.identity import Identity
 from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.files import open_file
 from retinakit.imaging.formats import in_srgb, read_image
 from retinakit.imaging.pixels import MAX_PIXELS, RGB, check_size, to_rgb
 
@@ -39,7 +40,7 @@ def decode(source: ImageSource, *, min_side: int | None = None) -> Picture:
         return _reduced(to_rgb(source), min_side)
     with (
         unreadable_on_failure(),
-        io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as stream,
+        io.BytesIO(source) if isinstance(source, bytes) else open_file(source) as stream,
     ):
         picture, profile = _decode_stream(stream, min_side)
         if not profile:

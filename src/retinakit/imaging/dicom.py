@@ -1,6 +1,7 @@
 """What a DICOM photograph holds, and what its tags say of it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 import pydicom
@@ -42,6 +43,13 @@ def read_dicom(stream: IO[bytes]) -> Photograph:
     )
     content = ordinary_jpeg(dataset) or frame_rgb(dataset, 0)
     return Photograph(content, dataset.get("ICCProfile"), dicom_identity(dataset), other_view)
+
+
+def is_document(file: Path | IO[bytes]) -> bool:
+    """Whether a DICOM file is of a class that holds no image. A truncated image is not."""
+    header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=["SOPClassUID", "Rows"])
+    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
+    return bool(kind) and "Image" not in uid.UID(str(kind)).name and "Rows" not in header
 
 
 def dicom_identity(dataset: pydicom.Dataset) -> Identity:

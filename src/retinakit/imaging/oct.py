@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.errors import MissingExtraError, RetinakitError, UnreadableImageError
+from retinakit.files import open_file
 from retinakit.imaging.decode import ImageSource, is_dicom, unreadable_on_failure
 from retinakit.imaging.pixels import RGB, check_size, to_rgb
 
@@ -57,10 +58,24 @@ def dicom_patient(path: Path) -> str:
     return ""
 
 
+def is_dicom_document(path: Path) -> bool:
+    """Whether the file is DICOM but no image: a PDF, a report or a list of measurements."""
+    with suppress(UnreadableImageError), unreadable_on_failure():
+        if _is_dicom_file(path):
+            from retinakit.imaging.dicom import is_document  # pydicom is slow to import
+
+            return is_document(path)
+    return False
+
+
+def _is_dicom_file(path: Path) -> bool:
+    with open_file(path) as stream:
+        return is_dicom(stream.read(132))
+
+
 def _dicom_tag(path: Path, keyword: str) -> str:
-    with path.open("rb") as stream:
-        if not is_dicom(stream.read(132)):
-            return ""
+    if not _is_dicom_file(path):
+        return ""
     from pydicom import dcmread  # slow to import
 
     header = dcmread(path, stop_before_pixels=True, specific_tags=[keyword])

@@ -5,12 +5,12 @@ import os
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from retinakit.errors import RetinakitError
-from retinakit.models.card import checksum
+from retinakit.files import StrPath, checksum, file_id
 
 # The checksum of each result, which tells an earlier run's files from the user's own.
 RECORD = ".retinakit.json"
@@ -25,7 +25,7 @@ class Output:
 
     def __init__(
         self,
-        folder: str | os.PathLike[str],
+        folder: StrPath,
         names: Sequence[str],
         *,
         overwrite: bool,
@@ -115,8 +115,8 @@ class Output:
             )
 
     def _inputs_among(self, paths: Sequence[Path]) -> set[Path]:
-        present = {path: key for path in paths if (key := _identity(path))}
-        inputs = set(map(_identity, self._inputs)) if present else set()
+        present = {path: key for path in paths if (key := file_id(path))}
+        inputs = set(map(file_id, self._inputs)) if present else set()
         return {path for path, key in present.items() if key in inputs}
 
     def _unchanged(self, name: str, record: dict[str, str]) -> bool:
@@ -142,15 +142,6 @@ def _files(folder: Path, names: Iterable[str]) -> Iterator[str]:
             yield from (path.relative_to(folder).as_posix() for path in found)
         elif os.path.lexists(folder / name):
             yield name
-
-
-def _identity(path: str | os.PathLike[str]) -> Hashable:
-    """Equal for all names of one file, through links or in other letter case. None if absent."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
 def _synced(path: Path) -> str:

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
-_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".vol", ".e2e"}
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".mpo", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm"),
+    *(".heic", ".heif", ".avif", ".dcm", ".vol", ".e2e"),
+)
 
 _Names = dict[str, list[str]]
 
@@ -69,7 +72,7 @@ def _entries(folder: str, _modified: int) -> _Names:
     for name in os.listdir(folder):
         names[_key(name)].append(name)
         stem, suffix = os.path.splitext(name)
-        if suffix.lower() in _SUFFIXES:
+        if suffix.lower() in IMAGE_SUFFIXES:
             names[_key(stem)].append(name)
     return names
 

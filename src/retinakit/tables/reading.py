@@ -1,26 +1,31 @@
 """Read tables as people save them, with every cell as the text that was typed."""
 
+import codecs
 import csv
-import datetime
 import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
+from zipfile import BadZipFile
+from zlib import error as ZlibError
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from retinakit.errors import RetinakitError
+from retinakit.files import open_file
+from retinakit.progress import say
 from retinakit.tables.locate import locate
+from retinakit.tables.source import SourceLike, as_source
 from retinakit.tables.spreadsheet import WORKBOOK_SUFFIXES, unguarded
+from retinakit.tables.workbook import read_sheets, typed_text
 
 STANDARD_COLUMNS = ("image", "label", "patient", "group", "eye", "split")
 
-_LEGACY_ENCODINGS = ["utf_16", "cp1252", "gb18030", "cp1251"]
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30
 _BLOCK_ROWS = 4096  # only this many rows are ever held as Python objects
@@ -29,33 +34,39 @@ _UNSEEN = str.maketrans("\xa0\u202f", "  ", "\0\u200b\u200e\u200f\ufeff")
 
 
 def read_table(
-    path: Path, *, required: Sequence[str] = ("image",), optional: Sequence[str] = ()
+    given: SourceLike, *, required: Sequence[str] = ("image",), optional: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Read CSV, TSV or a workbook; the index is the row number that a spreadsheet shows.
+    """Read CSV, TSV, a workbook or a DataFrame as text. Empty cells are "".
 
-    The header is a row near the top that names the first `required` column. Required, optional
-    and standard columns are found in any letter case and spacing; others stay as typed. Empty
-    cells are "".
+    The index is the row number that a spreadsheet shows, or the position in a DataFrame. Required,
+    optional and standard columns are found in any letter case and spacing; others stay as typed.
     """
-    names = (*required, *optional, *STANDARD_COLUMNS)
-    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
-    try:
-        start, rows = (_workbook_rows if is_workbook else _text_rows)(path, names)
-    except (OSError, csv.Error, CalamineError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise RetinakitError(f"{path} cannot be read: {cause}") from error
-    if start is None:
-        raise RetinakitError(f"{path} has no column named {required[0]!r}.")
-    header = _header(next(islice(rows, start, None)), names)
-    _check_header(path, header, required)
+    source, names = as_source(given), (*required, *optional, *STANDARD_COLUMNS)
+    path = source.path
+    if source.frame is None:
+        start, rows = _file_rows(path, names)
+        rows, first_row = islice(rows, start, None), start + 2
+    else:
+        rows, first_row = _frame_rows(source.frame), 0
+    header = _header(next(rows, []), names)
+    require_columns(path, header, required)
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise RetinakitError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
 
     blocks: list[pd.DataFrame] = []
     while len(blocks) == 0 or len(blocks[-1]) == _BLOCK_ROWS:
-        first = start + 2 + len(blocks) * _BLOCK_ROWS
+        first = first_row + len(blocks) * _BLOCK_ROWS
         blocks.append(_block(path, header, list(islice(rows, _BLOCK_ROWS)), first))
     table = pd.concat(blocks)
     filled = (table != "").any(axis=1)
     return table if filled.all() else table[filled]
+
+
+def require_columns(path: Path, header: Sequence[str], required: Sequence[str]) -> None:
+    """Refuse a table that lacks one of `required`, and say which columns it has."""
+    if missing := [name for name in required if name not in header]:
+        found = ", ".join(filter(None, header)) or "none"
+        raise RetinakitError(f"{path} has no column named {missing[0]!r}. Its columns are {found}.")
 
 
 def image_path(table: Path, cell: str) -> Path:
@@ -98,27 +109,44 @@ def _header(row: Sequence[str], names: Sequence[str]) -> list[str]:
     return [cell if cell in names else lacking.get(bare(cell), cell) for cell in header]
 
 
-def _header_position(rows: Iterable[Sequence[str]], names: Sequence[str]) -> int | None:
-    """Of the rows that hold the first name, the one with most names: a title may say "Image"."""
-    held = [set(_header(row, names)) & set(names) for row in islice(rows, _TITLE_LINES)]
-    naming = [position for position, found in enumerate(held) if names[0] in found]
-    return max(naming, key=lambda position: len(held[position]), default=None)
+def _find_header(
+    rows: Iterable[Sequence[str]], names: Sequence[str]
+) -> tuple[tuple[bool, int, int], int]:
+    """How well the likeliest of the top rows fits as the header, and its position.
+
+    It holds the first of `names`, then most of the others (a title may say "Image"), and then it
+    is the first of the widest.
+    """
+    fits = []
+    for row in islice(rows, _TITLE_LINES):
+        header = _header(row, names)
+        width = max((place + 1 for place, cell in enumerate(header) if cell), default=0)
+        known = len(set(header) & set(names))
+        fits.append((names[0] in header, known, width))
+    best = max(fits, default=(False, 0, 0))
+    # A row of data below a header with known names may be wider, which is a fault of that row.
+    rank = 2 if best[1] else 3
+    position = next((n for n, fit in enumerate(fits) if fit[:rank] == best[:rank]), 0)
+    return fits[position] if fits else best, position
 
 
-def _check_header(path: Path, header: list[str], required: Sequence[str]) -> None:
-    if missing := [name for name in required if name not in header]:
-        found = ", ".join(filter(None, header))
-        raise RetinakitError(f"{path} has no column named {missing[0]!r}, only {found}.")
-    if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise RetinakitError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
-
-
-def _text_rows(path: Path, names: Sequence[str]) -> tuple[int | None, Iterator[list[str]]]:
+def _file_rows(path: Path, names: Sequence[str]) -> tuple[int, Iterator[list[str]]]:
     """The header's position, and all rows from the top."""
-    content = _as_utf_8(path.read_bytes())
+    try:
+        with open_file(path) as stream:
+            if path.suffix.lower() in WORKBOOK_SUFFIXES:
+                return _workbook_rows(path, names)
+            return _text_rows(path, stream.read(), names)
+    except (OSError, csv.Error, CalamineError, BadZipFile, ZlibError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise RetinakitError(f"{path} cannot be read: {cause}") from error
+
+
+def _text_rows(path: Path, content: bytes, names: Sequence[str]) -> tuple[int, Iterator[list[str]]]:
+    encoding = _encoding(path, content)
 
     def reader(delimiter: str, strict: bool = False) -> Iterator[list[str]]:
-        lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
+        lines = io.TextIOWrapper(io.BytesIO(content), encoding, "replace", newline="")
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
     def rows(delimiter: str) -> Iterator[list[str]]:
@@ -132,46 +160,47 @@ def _text_rows(path: Path, names: Sequence[str]) -> tuple[int | None, Iterator[l
             raise RetinakitError(f"{path}, row {count + 1}: check its quotes ({error}).") from None
 
     # The header settles the separator: cells may hold decimal commas, and titles anything.
-    def header_width(delimiter: str) -> int:
-        top = list(islice(reader(delimiter), _TITLE_LINES))
-        position = _header_position(top, names)
-        return 0 if position is None else len(top[position])
-
-    delimiter = max(_DELIMITERS, key=header_width)
-    return _header_position(reader(delimiter), names), rows(delimiter)
+    found = {delimiter: _find_header(reader(delimiter), names) for delimiter in _DELIMITERS}
+    delimiter = max(found, key=lambda each: (found[each][0], -found[each][1]))
+    return found[delimiter][1], rows(delimiter)
 
 
-def _as_utf_8(content: bytes) -> bytes:
-    try:
-        content.decode()  # left to guess, the library takes some UTF-8 for Cyrillic or Chinese
-    except UnicodeDecodeError:
-        guess = charset_normalizer.from_bytes(content, cp_isolation=_LEGACY_ENCODINGS).best()
-        return str(guess or "").encode()
-    return content
+def _encoding(path: Path, content: bytes) -> str:
+    era, size = chardet.EncodingEra.MODERN_WEB, len(content) + 1
+    found = chardet.detect(content, encoding_era=era, max_bytes=size, prefer_superset=True)
+    name = found["encoding"] or "utf-8"
+    if not (content.isascii() or codecs.lookup(name).name.startswith("utf")):
+        say(
+            f"{path} is not Unicode, and was read as {name}. If its text comes out garbled, save "
+            'it again as UTF-8: in Excel, choose "CSV UTF-8" under Save As.'
+        )
+    return name
 
 
-def _workbook_rows(path: Path, names: Sequence[str]) -> tuple[int | None, Iterator[list[str]]]:
-    """The header's position, and all rows from the top, of the first sheet that has a header."""
-    mergeable = path.suffix.lower() != ".ods"  # calamine cannot tell for those
-    with CalamineWorkbook.from_path(path) as workbook:
-        for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=mergeable)
-            values = sheet.to_python(skip_empty_area=False)
-            rows = [list(map(_cell_text, row)) for row in values]
-            if (header := _header_position(rows, names)) is not None:
-                # A patient's cell, merged over the rows of both eyes, belongs to both.
-                for (top, column), (bottom, _) in sheet.merged_cell_ranges if mergeable else ():
-                    if top > header and column < len(rows[header]):
-                        for row in rows[top + 1 : bottom + 1]:
-                            row[column] = rows[top][column]
-                return header, iter(rows)
-    return None, iter(())
+def _workbook_rows(path: Path, names: Sequence[str]) -> tuple[int, Iterator[list[str]]]:
+    """Of the first sheet whose header has the first of `names`, or else of the likeliest."""
+    best: tuple[tuple[bool, int, int], int, list[list[str]]] = (False, 0, 0), 0, []
+    for sheet in read_sheets(path):
+        fit, position = _find_header(sheet.rows, names)
+        if fit > best[0]:
+            sheet.fill_merged(position)
+            best = fit, position, sheet.rows
+        if fit[0]:
+            break
+    return best[1], iter(best[2])
 
 
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        # A formula's 0.1 + 0.2 shows as 0.3, since spreadsheets keep 15 digits.
-        return str(int(value)) if value.is_integer() else f"{value:.15g}"
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    return str(value)
+def _frame_rows(frame: pd.DataFrame) -> Iterator[list[str]]:
+    """The header, then the rows. A named index counts as a column."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
+    yield list(map(str, frame.columns))
+    columns = [_column_text(frame.iloc[:, place]) for place in range(frame.shape[1])]
+    yield from map(list, zip(*columns, strict=True))
+
+
+def _column_text(column: pd.Series) -> list[str]:
+    # One missing value makes floats of whole numbers; beside 10.1, though, 10.0 is a class's name.
+    fractions = column.dtype.kind == "f" and (column.dropna() % 1 != 0).any()
+    cells = column.astype(str) if fractions else column.astype(object)
+    return list(map(typed_text, cells.mask(column.isna(), "").tolist()))

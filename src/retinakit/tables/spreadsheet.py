@@ -5,6 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
@@ -20,10 +24,12 @@ def guarded(text: str) -> str:
 
 
 def unguarded(text: str) -> str:
+    """Undo `guarded`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def cell_text(value: object) -> str:
+    """A value as it is written in a CSV file."""
     if value is None or value != value:
         return ""
     if isinstance(value, bool):
@@ -44,6 +50,13 @@ def row_writer(
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write these columns of `rows` as CSV."""
     with row_writer(path, columns) as write:
         for row in rows:
             write(row)
+
+
+def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+    """Write a DataFrame as CSV, without its index."""
+    columns, rows = list(frame.columns), frame.to_numpy(object, na_value=None).tolist()
+    write_table(path, columns, (dict(zip(columns, row, strict=True)) for row in rows))

@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+
+import pandas as pd
 
 from retinakit.datasets.audit import Audit, audit_listing
-from retinakit.datasets.inputs import StrPath
 from retinakit.datasets.listing import label_columns, read_listing
 from retinakit.datasets.splits import describe_leaks
+from retinakit.files import StrPath
 from retinakit.imaging.copies import CopyMethod, find_copies
 from retinakit.reports.audit import write_audit_report
-from retinakit.runs.output import claim_output
-from retinakit.tables.spreadsheet import write_table
+from retinakit.runs.output import Output
+from retinakit.tables.source import SourceLike, as_source
+from retinakit.tables.spreadsheet import write_frame
 
 _OUTPUTS = ("groups.csv", "pairs.csv", "report.html")
 
 
 @dataclass(frozen=True)
 class AuditSummary:
+    """What `audit` found."""
+
+    table: pd.DataFrame
+    """The rows of `groups.csv`."""
+    pairs: pd.DataFrame
+    """The rows of `pairs.csv`."""
     found: Audit
     problems: list[tuple[str, str]]
     """Each unreadable image, and why."""
@@ -39,38 +47,47 @@ class AuditSummary:
 
 
 def audit(
-    data: StrPath,
+    data: SourceLike,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
     labels: Sequence[str] = (),
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     method: CopyMethod = "pattern",
     overwrite: bool = False,
 ) -> AuditSummary:
-    """Audit a table, class folders or any folder of images. `labels` are the columns to compare."""
-    out, labels = Path(out), label_columns(labels)
-    listing, faults = read_listing(Path(data), labels, files_required=False)
+    """Find copies, conflicting labels and leaks in a table, a DataFrame or a folder of images.
+
+    `labels` are the columns to compare. `image` names the columns that name files, and `images`
+    their folder. Files are written only if `out` is given.
+    """
+    source, labels = as_source(data, image=image, images=images), label_columns(labels)
+    listing, faults = read_listing(source, labels, files_required=False)
     faults.raise_any()
-    if not overwrite:
-        claim_output(out, _OUTPUTS, overwrite=False)  # refused before the work, replaced after it
+    inputs = [listing.source]
+    output = None if out is None else Output(out, _OUTPUTS, overwrite=overwrite, inputs=inputs)
     compared = labels or listing.table.columns.intersection(["label"]).tolist()
     found = audit_listing(listing, compared, find_copies(listing.paths, method=method))
 
-    claim_output(out, _OUTPUTS, overwrite=overwrite)
-    images, unreadable = listing.table["image"].tolist(), found.copies.unreadable
-    groups = {
-        "image": images,
-        "group": found.listing.groups.tolist(),
-        "copy_set": found.copies.groups.tolist(),
-        "conflict": found.conflicting.tolist(),
-        "leak": found.leaking.tolist(),
-        "error": [unreadable.get(place, "") for place in range(len(images))],
-    }
-    rows = (dict(zip(groups, row, strict=True)) for row in zip(*groups.values(), strict=True))
-    write_table(out / "groups.csv", list(groups), rows)
-    pairs = (
-        {"image": images[p.first], "copy": images[p.second], "similarity": round(p.similarity, 3)}
-        for p in found.copies.pairs
+    names, unreadable = listing.table["image"].tolist(), found.copies.unreadable
+    table = pd.DataFrame(
+        {
+            "image": names,
+            "group": found.listing.groups,
+            "copy_set": found.copies.groups,
+            "conflict": found.conflicting,
+            "leak": found.leaking,
+            "error": [unreadable.get(place, "") for place in range(len(names))],
+        }
     )
-    write_table(out / "pairs.csv", ("image", "copy", "similarity"), pairs)
-    write_audit_report(out / "report.html", found, method)
-    return AuditSummary(found, [(images[place], why) for place, why in unreadable.items()])
+    pairs = pd.DataFrame(
+        [(names[x.first], names[x.second], round(x.similarity, 3)) for x in found.copies.pairs],
+        columns=["image", "copy", "similarity"],
+    )
+    if output:
+        with output.writing() as folder:
+            write_frame(folder / "groups.csv", table)
+            write_frame(folder / "pairs.csv", pairs)
+            write_audit_report(folder / "report.html", found, method)
+    problems = [(names[place], why) for place, why in unreadable.items()]
+    return AuditSummary(table, pairs, found, problems)
