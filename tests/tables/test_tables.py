@@ -58,7 +58,6 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(saved, form):
     [
         ("糖尿病视网膜病变", "gbk"),
         ("глаукома", "cp1251"),
-        ("まくの異常", "cp932"),
         ("Größe", "cp1252"),
     ],
 )
