@@ -6,7 +6,7 @@ import typer
 import retinakit
 from retinakit.cli.options import Out, Overwrite
 from retinakit.cli.predict import Images
-from retinakit.cli.train import Backbone, Slices
+from retinakit.cli.train import Backbone, Device, Slices
 
 
 def pretrain(
@@ -36,6 +36,7 @@ def pretrain(
     cache: Annotated[
         Path | None, typer.Option(help="Keep the preprocessed images here.", metavar="DIR")
     ] = None,
+    device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Pretrain a backbone on unlabelled images. Run it again to go on after an interruption."""
@@ -54,6 +55,7 @@ def pretrain(
         label=label,
         slices=slices,
         cache=cache,
+        device=device,
         overwrite=overwrite,
         say=typer.echo,
     )

@@ -11,6 +11,10 @@ Backbone = Annotated[
     str | None,
     typer.Option(help="A timm name, a short name, a checkpoint or a model folder.", metavar="B"),
 ]
+Device = Annotated[
+    str | None,
+    typer.Option(help="cpu, cuda, cuda:1 or mps. Default: a GPU if there is one.", metavar="NAME"),
+]
 
 
 def train(
@@ -40,6 +44,7 @@ def train(
     cache: Annotated[
         Path | None, typer.Option(help="Share crops and features between runs.", metavar="DIR")
     ] = None,
+    device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on your own labels. Run it again to go on after an interruption."""
@@ -55,6 +60,7 @@ def train(
         mapping=mapping,
         slices=slices,
         cache=cache,
+        device=device,
         overwrite=overwrite,
         say=typer.echo,
     )

@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ import torch
 from numpy.typing import NDArray
 
 from retinakit.imaging.preprocessing import Preprocessing
+from retinakit.parallel import map_in_order
 from retinakit.progress import track
+from retinakit.training.devices import device
 from retinakit.training.network import Network
-from retinakit.training.processes import once, shared_out, start_accelerator
+from retinakit.training.processes import once, shared_out
 
 _IMAGES_PER_SAVE = 128
 
@@ -33,15 +36,15 @@ def features_of(
     rows: Sequence[int],
     cache: Path | None = None,
 ) -> NDArray[np.float32]:
-    """(rows, views, width). Runs that share the folder `cache` share the work."""
-    device = start_accelerator().device
-    network.to(device)
-    batch = 4 if device.type == "cpu" else 32  # small batches stay in a processor's cache
+    """The (rows, views, width) features, in float32. Runs that share a `cache` share the work."""
+    network.to(device())
+    size = 4 if device().type == "cpu" else 32  # small batches stay in a processor's cache
 
     def compute(part: Sequence[int]) -> list[NDArray[np.float32]]:
-        batches = (part[start : start + batch] for start in range(0, len(part), batch))
-        inputs = ([preprocessing.inputs(squares[row]) for row in each] for each in batches)
-        return [features for each in inputs for features in batch_features(network, each)]
+        # On threads, or a GPU would wait for its pictures.
+        inputs = map_in_order(lambda row: preprocessing.inputs(squares[row]), part)
+        batches = iter(lambda: list(islice(inputs, size)), [])
+        return [features for batch in batches for features in batch_features(network, batch)]
 
     if cache is None:
         return np.stack(shared_out(compute, rows))
@@ -64,6 +67,7 @@ def features_of(
 
 
 def network_digest(network: Network, preprocessing: Preprocessing) -> bytes:
+    """A hash of all that decides the features: the weights and the preprocessing."""
     digest = hashlib.sha256(f"{preprocessing!r}{network.mean}{network.std}".encode())
     for name, tensor in network.encoder.state_dict().items():
         digest.update(name.encode() + tensor.cpu().numpy().tobytes())

@@ -12,6 +12,7 @@ from accelerate.utils import broadcast_object_list, gather_object
 
 from retinakit.errors import RetinakitError
 from retinakit.parallel import core_count
+from retinakit.training.devices import device
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
@@ -20,20 +21,26 @@ _MOST_LOADERS = 12
 
 
 def start_accelerator() -> Any:
+    """Accelerate's view of the processes. `training.devices` decides the device and precision."""
+    # Accelerate's settings are fixed at its first use, which must not tie a notebook to a device.
+    launched = "WORLD_SIZE" in os.environ
+    cpu = device().type == "cpu" if launched else not torch.accelerator.is_available()
     # The others wait while the first process decodes a whole dataset.
     patience = InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=12))
-    return Accelerator(cpu=not torch.accelerator.is_available(), kwargs_handlers=[patience])
+    return Accelerator(
+        device_placement=False, mixed_precision="no", cpu=cpu, kwargs_handlers=[patience]
+    )
 
 
 def processes_here() -> int:
-    """Those that share this machine's cores and memory."""
+    """The number of processes that share this machine's cores and memory."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
 def loader_count() -> int:
-    """Helper processes that make batches while a GPU trains. A CPU has no cores to spare."""
+    """The number of processes that make batches while a GPU trains. A CPU has none to spare."""
     # They are forked, since a new interpreter would run the user's script again.
-    if start_accelerator().device.type == "cpu" or sys.platform != "linux":
+    if device().type == "cpu" or sys.platform != "linux":
         return 0
     return min(_MOST_LOADERS, core_count() // processes_here())
 

@@ -24,10 +24,19 @@ from retinakit.workflows.pretrain import cache as pretrain_cache
 from retinakit.workflows.pretrain import run as pretrain_run
 from retinakit.workflows.pretrain.corpus import collect_corpus
 from tests.training import toy
+from tests.training.meta_device import meta_gpu
 from tests.training.toy import read, write_dataset
 from tests.training.toy_pretraining import METHODS, losses, run, tiny
 
 SMALL = ("--backbone", "test_vit", "--from-scratch", "--size", 48, "--epochs", 1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def in_float32():
+    """Losses are compared more closely than bfloat16 allows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ACCELERATE_MIXED_PRECISION", "no")
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -239,13 +248,20 @@ def test_divergence_is_an_error_and_not_a_backbone(table, tmp_path, monkeypatch)
     assert not (tmp_path / "backbone.json").exists()
 
 
+# SimCLR's loss indexes by a mask, which the meta device cannot do.
+@pytest.mark.parametrize("method", ["mae", "swav", "dino", "moco"])
+def test_pretraining_keeps_every_tensor_on_the_gpu(method, table, tmp_path):
+    with meta_gpu() as gpu:
+        run(table, tmp_path, tiny(method, batch=24, monitored=4))
+    assert gpu.operations and len(losses(tmp_path)) == 1
+
+
 TWO_PROCESSES = """
 import multiprocessing, os, socket, sys
 contacts = []
 watched = ("socket.connect", "socket.getaddrinfo")
 sys.addaudithook(lambda event, details: event in watched and contacts.append(details))
 
-from accelerate.state import AcceleratorState
 from tests.training.toy_pretraining import METHODS, run, tiny
 
 assert os.environ["LIGHTLY_DID_VERSION_CHECK"] == "True" and "lightly" in sys.modules
@@ -256,7 +272,6 @@ def work(rank):
     os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     for method in METHODS:
         run(table, f"{out}/{method}", tiny(method, monitored=4), accumulate=1 + (method == "mae"))
-    AcceleratorState._shared_state.clear()
     os.environ["ACCELERATE_MIXED_PRECISION"] = "bf16"
     for method in ("mae", "moco"):
         run(table, f"{out}/{method}-bf16", tiny(method))

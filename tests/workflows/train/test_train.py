@@ -15,6 +15,7 @@ from retinakit.datasets.dataset import read_dataset
 from retinakit.models.card import Card
 from retinakit.training import features
 from retinakit.training.supervised import member
+from tests.training.meta_device import meta_gpu
 from tests.training.toy import chances, read, tiny, write_dataset
 
 
@@ -255,3 +256,15 @@ def test_two_processes_in_mixed_precision_train_one_model(table, splits, tmp_pat
     assert finished.stdout.count("Expected time") == 1
     assert len(read(tmp_path / "history.csv")) == 5
     assert_predict_repeats_training(table, tmp_path)
+
+
+def test_training_keeps_every_tensor_on_the_gpu(table, splits, tmp_path, monkeypatch):
+    def export(*_):
+        raise KeyboardInterrupt  # the weights that come back are made up
+
+    monkeypatch.setattr("retinakit.workflows.train.labels.write_model", export)
+    recipe, said = tiny("default", epochs=1, backbones=["test_resnet"]), []
+    with meta_gpu() as gpu, pytest.raises(KeyboardInterrupt):
+        train(table, tmp_path, recipe, splits=splits, say=said.append)
+    assert gpu.operations and "Device: meta:0, training in float32." in said
+    assert any("stage 1" in line for line in said)

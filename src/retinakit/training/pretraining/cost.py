@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from retinakit.errors import RetinakitError
+from retinakit.training.devices import device, mixed_precision
 from retinakit.training.loop import Batch
 from retinakit.training.pretraining.method import PretrainingMethod
 from retinakit.training.pretraining.pictures import packed
@@ -27,16 +28,18 @@ SMALLER = "Choose a smaller --size, or a smaller --backbone such as vit_tiny_pat
 
 @dataclass(frozen=True)
 class Memory:
-    """In bytes, for one process whose weights are already loaded."""
+    """The memory at hand and needed, in bytes, for one process whose weights are already loaded."""
 
     free: int
     fixed: int
     per_image: int = 0
 
     def holds(self, images: int) -> bool:
+        """Whether a pass of so many `images` fits."""
         return self.fixed + images * self.per_image <= self.free
 
     def require(self, images: int, advice: str = SMALLER) -> None:
+        """Refuse a pass of so many `images` if it does not fit."""
         if not self.holds(images):
             needed = self.fixed + images * self.per_image
             raise RetinakitError(
@@ -46,9 +49,9 @@ class Memory:
 
 
 def free_memory() -> int:
-    device = start_accelerator().device
-    if device.type == "cuda":
-        return int(_USABLE_SHARE * torch.cuda.mem_get_info(device)[0])
+    """The bytes that one process may take on its device."""
+    if device().type == "cuda":
+        return int(_USABLE_SHARE * torch.cuda.mem_get_info(device())[0])
     free = psutil.virtual_memory().available // processes_here()
     with suppress(OSError, ValueError):  # there is no container, or it has no limit
         limit = int(_CONTAINER_LIMIT.read_text()) // processes_here()
@@ -57,16 +60,15 @@ def free_memory() -> int:
 
 
 def measure_memory(method: PretrainingMethod) -> Memory:
-    """Moves the method to its device, unless it is plainly too large."""
-    accelerator = start_accelerator()
+    """Measure what training needs, and move the method to its device if it can fit there."""
     # A gradient, two moments, and the copy of the gradient that processes exchange.
-    copies = 3 + (accelerator.num_processes > 1)
+    copies = 3 + (start_accelerator().num_processes > 1)
     fixed = copies * sum(x.nbytes for x in method.parameters() if x.requires_grad)
-    if accelerator.device.type != "cpu":
+    if device().type != "cpu":
         fixed += sum(x.nbytes for x in method.parameters())
     free = once(free_memory)
     Memory(free, fixed).require(0)
-    method.to(accelerator.device)
+    method.to(device())
     saved: dict[int, int] = {}
 
     def count(tensor: Tensor) -> Tensor:
@@ -84,10 +86,10 @@ def measure_memory(method: PretrainingMethod) -> Memory:
 
 
 def seconds_per_image(method: PretrainingMethod, images: int) -> float:
-    """In one process, timed on a pass of so many `images`."""
+    """The time that an image adds to a step in one process, from a pass of so many `images`."""
     with _trial(method, images) as batch:
         start = time.perf_counter()
-        with start_accelerator().autocast():
+        with mixed_precision():
             loss = method(batch)
         torch.autograd.backward(loss)
         loss.item()  # waits for a GPU
@@ -97,11 +99,11 @@ def seconds_per_image(method: PretrainingMethod, images: int) -> float:
 @contextmanager
 def _trial(method: PretrainingMethod, images: int) -> Iterator[Batch]:
     """A batch of noise, which leaves no trace in gradients or running statistics."""
-    side, device = method.views.preprocessing.side, start_accelerator().device
+    side = method.views.preprocessing.side
     noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     batch = method.views.batch([packed(noise)] * images, [[seed] for seed in range(images)])
     buffers = [buffer.clone() for buffer in method.train().buffers()]
-    yield {name: value.to(device) for name, value in batch.items()}
+    yield {name: value.to(device()) for name, value in batch.items()}
     method.zero_grad()
     for buffer, before in zip(method.buffers(), buffers, strict=True):
         buffer.copy_(before)

@@ -19,6 +19,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.progress import track
 from retinakit.training.backbones.catalogue import Backbone, find_backbone
+from retinakit.training.devices import device, mixed_precision
 from retinakit.training.features import features_of
 from retinakit.training.loop import Batch, fit
 from retinakit.training.optimizer import warm_up_then_cosine
@@ -31,7 +32,7 @@ from retinakit.training.pretraining.pictures import Pictures, unpacked
 from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import JointRecipe, MaeRecipe, PretrainingRecipe
 from retinakit.training.pretraining.shared_norm import share_batch_norm
-from retinakit.training.processes import loader_count, once, start_accelerator
+from retinakit.training.processes import loader_count, once
 
 _MOST_CHECKS = 20
 _TRAINED_PER_MONITORED = 5  # images, so that checking stays a small part of the work
@@ -54,7 +55,7 @@ def build_method(
             method = MaskedAutoencoder(backbone, recipe, preprocessing)
         case JointRecipe():
             method = JOINT_METHODS[recipe.method](backbone, recipe, preprocessing)
-    share_batch_norm(method, start_accelerator().device)
+    share_batch_norm(method, device())
     return method
 
 
@@ -106,8 +107,9 @@ class Session:
 
         def loss_of(model: nn.Module, batch: Batch) -> Tensor:
             method.step = int(batch["step"])
-            loss: Tensor = model(batch)
-            return loss
+            with mixed_precision():
+                loss: Tensor = model(batch)
+            return loss.float()
 
         return fit(
             method,

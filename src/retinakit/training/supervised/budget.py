@@ -5,11 +5,13 @@ with one seed different numbers of steps, and so different models.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from retinakit.training.devices import device, precision
 from retinakit.training.network import Network
 from retinakit.training.processes import start_accelerator
 from retinakit.training.recipe import Stage
@@ -19,20 +21,32 @@ _CORE_SPEED, _GPU_SPEED = 45e9, 2e12
 _SCALING = 0.85  # twice the cores give less than twice the speed
 # Writing a layer's output value, and preparing a pixel, take as long as so many multiply-adds.
 _PER_ACTIVATION, _PER_PIXEL = 30, 3000
+_GAIN_IN_16_BITS = 1.3
 _FEWEST_STEPS = 20
 _CHECKS_IN_A_HURRY = 3
 _MOST_FOR_A_REFIT = 0.35  # of a stage's time
 
 
-def machine_speed() -> float:
-    accelerator = start_accelerator()
-    on_cpu = accelerator.device.type == "cpu"
+class Speeds(NamedTuple):
+    """Nominal multiply-adds a second, over all processes."""
+
+    inference: float
+    training: float
+
+
+def machine_speeds() -> Speeds:
+    """The speeds of this device, from its kind and its number of cores."""
+    on_cpu = device().type == "cpu"
     each = _CORE_SPEED * torch.get_num_threads() ** _SCALING if on_cpu else _GPU_SPEED
-    return float(each * accelerator.num_processes)
+    speed = float(each * start_accelerator().num_processes)
+    return Speeds(speed, speed * (1 if precision() is torch.float32 else _GAIN_IN_16_BITS))
 
 
 def work_per_image(network: Network, size: int, *, frozen: str | None = None) -> float:
-    """Multiply-adds of a forward pass; or, given what is `frozen`, of training."""
+    """Multiply-adds of a forward pass; or, given what is `frozen`, of training.
+
+    PyTorch's `FlopCounterMode` leaves out activations, which take most of a MobileNet's time.
+    """
     total = float(_PER_PIXEL * size**2)
 
     def count(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -59,6 +73,8 @@ def work_per_image(network: Network, size: int, *, frozen: str | None = None) ->
 
 @dataclass(frozen=True)
 class Schedule:
+    """A stage, as much of it as the time budget allows."""
+
     stage: Stage
     batch: int
     steps_per_epoch: int

@@ -21,11 +21,13 @@ from retinakit.models.predictor import mean_logits
 from retinakit.progress import track
 from retinakit.training.backbones.catalogue import Backbone
 from retinakit.training.crops import cached_squares
+from retinakit.training.devices import device, mixed_precision
 from retinakit.training.features import features_of
+from retinakit.training.files import written_whole
 from retinakit.training.loop import Batch, fit, save_whole
 from retinakit.training.network import Network
 from retinakit.training.optimizer import build_optimizer, warm_up_then_cosine
-from retinakit.training.processes import loader_count, once, start_accelerator
+from retinakit.training.processes import loader_count, once
 from retinakit.training.recipe import Recipe
 from retinakit.training.supervised.batches import Batches
 from retinakit.training.supervised.budget import Schedule
@@ -146,7 +148,7 @@ class Member:
     ) -> list[dict[str, Any]]:
         job, stage = self.job, plan.stage
         self.network.freeze(stage.frozen)
-        self.network.to(start_accelerator().device)
+        self.network.to(device())
         batches = Batches(
             self.squares,
             job.train,
@@ -190,7 +192,9 @@ class Member:
         return list(notes["checks"])
 
     def _loss(self, network: nn.Module, batch: Batch) -> Tensor:
-        logits, loss = network(batch["pixels"]), self.job.objective.loss
+        with mixed_precision():
+            logits = network(batch["pixels"]).float()
+        loss = self.job.objective.loss
         own, other = loss(logits, batch["targets"]), loss(logits, batch["targets"].flip(0))
         return torch.lerp(other, own, batch["share"])
 
@@ -223,7 +227,6 @@ def rate_at(plan: Schedule, step: int) -> float:
 
 
 def _finish(checks: list[dict[str, Any]], finished: Path, running: Path) -> None:
-    partial = finished.with_suffix(".partial")
-    partial.write_text(json.dumps(checks), "utf-8")
-    partial.replace(finished)
+    with written_whole(finished) as partial:
+        partial.write_text(json.dumps(checks), "utf-8")
     running.unlink(missing_ok=True)

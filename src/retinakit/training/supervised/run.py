@@ -1,5 +1,6 @@
 """Follow a recipe: choose among its backbones, plan the time, and train."""
 
+import json
 import math
 import time
 from collections.abc import Sequence
@@ -12,14 +13,22 @@ from retinakit.imaging.preprocessing import Preprocessing, mostly_fundus
 from retinakit.training.backbones.catalogue import Backbone, find_backbone
 from retinakit.training.backbones.hub import UnavailableWeightsError
 from retinakit.training.features import features_of
+from retinakit.training.files import written_whole
 from retinakit.training.network import Network
 from retinakit.training.processes import once, start_accelerator
-from retinakit.training.supervised.budget import Schedule, machine_speed, schedule, work_per_image
+from retinakit.training.supervised.budget import (
+    Schedule,
+    Speeds,
+    machine_speeds,
+    schedule,
+    work_per_image,
+)
 from retinakit.training.supervised.member import Member, TrainingJob
 
 # Rival backbones are compared on at most so many rows.
 _TRIAL_TRAIN, _TRIAL_VAL = 256, 160
-_SHARE_WITHOUT_FINE_TUNING = 0.7
+# The most of the budget that a backbone's frozen features may take. A rival's may be wasted.
+_SHARE_FOR_FEATURES, _SHARE_FOR_A_RIVAL = 0.35, 0.15
 # Starting, exporting and reporting; and checking and cropping an image.
 _SECONDS_A_RUN, _SECONDS_AN_IMAGE = 40, 0.02
 _LARGEST_GRAPH = 2**31
@@ -65,17 +74,18 @@ def _candidates(job: TrainingJob, planner: "_Planner") -> list[Member]:
         try:
             backbone = find_backbone(name, pretrained=recipe.pretrained)
             size = _size_for(backbone, images.sizes)
-            built.append((backbone, _network(job, backbone, size), size))
+            network = _network(job, backbone, size)
+            if len(images.sizes) > 1:
+                rival = bool(built) and recipe.combine == "best"
+                chosen = backbone.size_near(planner.affordable_size(network, size, rival=rival))
+                if chosen != size:
+                    network, size = _network(job, backbone, chosen), chosen
+            built.append((backbone, network, size))
         except UnavailableWeightsError as error:
             # A laptop that is offline can still start from the bundled encoder.
             if not (built and recipe.combine == "best"):
                 raise
             job.say(f"Left out: {error}")
-    if len(images.sizes) > 1:
-        chosen = planner.affordable_size([(network, size) for _, network, size in built])
-        for place, (backbone, _, size) in enumerate(built):
-            if (smaller := backbone.size_near(chosen)) != size:
-                built[place] = backbone, _network(job, backbone, smaller), smaller
 
     modality = images.modality
     fundus = mostly_fundus(job.dataset.paths) if modality == "auto" else modality == "fundus"
@@ -118,28 +128,28 @@ def _network(job: TrainingJob, backbone: Backbone, size: int) -> Network:
 class _Planner:
     def __init__(self, job: TrainingJob) -> None:
         self._job = job
-        self._speed = once(self._first_speed)
+        self._speeds = once(self._first_speeds)
         minutes = job.recipe.minutes
         self._budget = math.inf if minutes is None else 60 * minutes
         self._overhead = _SECONDS_A_RUN + _SECONDS_AN_IMAGE * len(job.dataset)
         self._trial_rows = min(len(job.train), _TRIAL_TRAIN) + min(len(job.val), _TRIAL_VAL)
 
-    def _first_speed(self) -> float:
+    def _first_speeds(self) -> Speeds:
         """A run that resumes on another machine keeps its plan."""
-        record = self._job.work / "speed.txt"
-        if not (record.exists() and record.stat().st_size):
-            record.write_text(repr(machine_speed()))
-        return float(record.read_text())
+        record = self._job.work / "speeds.json"
+        if not record.exists():
+            with written_whole(record) as partial:
+                partial.write_text(json.dumps(machine_speeds()))
+        return Speeds(*json.loads(record.read_bytes()))
 
-    def affordable_size(self, networks: Sequence[tuple[Network, int]]) -> int:
-        """The first size at which frozen features leave some of the budget."""
+    def affordable_size(self, network: Network, size: int, *, rival: bool) -> int:
+        """The recipe's first size at which frozen features leave most of the budget."""
         sizes = self._job.recipe.images.sizes
-        first, *others = (work_per_image(network, size) for network, size in networks)
-        rows = self._trial_rows if self._job.recipe.combine == "best" else len(self._job.dataset)
-        seconds = (first * len(self._job.dataset) + sum(others) * rows) / self._speed
+        seconds = work_per_image(network, size) * len(self._job.dataset) / self._speeds.inference
+        share = _SHARE_FOR_A_RIVAL if rival else _SHARE_FOR_FEATURES
         # A budget of 0 asks for no fine-tuning, not for a hurry.
-        allowed = _SHARE_WITHOUT_FINE_TUNING * (self._budget or math.inf)
-        return next((x for x in sizes if seconds * (x / sizes[0]) ** 2 <= allowed), sizes[-1])
+        allowed = share * (self._budget or math.inf)
+        return next((x for x in sizes if seconds * (x / size) ** 2 <= allowed), sizes[-1])
 
     def trial_seconds(self, members: Sequence[Member]) -> float:
         """The winner's features are used again."""
@@ -186,7 +196,8 @@ class _Planner:
 
     def _seconds(self, member: Member, frozen: str | None = None) -> float:
         size = member.preprocessing.size
-        return work_per_image(member.network, size, frozen=frozen) / self._speed
+        speed = self._speeds.inference if frozen is None else self._speeds.training
+        return work_per_image(member.network, size, frozen=frozen) / speed
 
     def _frozen_seconds(self, member: Member) -> float:
         """For the head's features and for the final predictions."""

@@ -30,6 +30,7 @@ def pretrain(
     label: str | None = None,
     slices: Slices = "middle",
     cache: StrPath | None = None,
+    device: str | None = None,
     overwrite: bool = False,
     say: Callable[[str], object] = print,
 ) -> "Pretrained":
@@ -59,6 +60,7 @@ def pretrain(
         label=label,
         slices=slices,
         cache=as_path(cache),
+        device=device,
         overwrite=overwrite,
         say=say,
     )

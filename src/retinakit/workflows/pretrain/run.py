@@ -16,6 +16,7 @@ from retinakit.reports.pretraining import duration
 from retinakit.runs.output import claim_output
 from retinakit.training.backbones.catalogue import Backbone, deciding_files, find_backbone
 from retinakit.training.backbones.folder import RECORD, read_record
+from retinakit.training.devices import describe_device, device, using_device
 from retinakit.training.files import file_stamps
 from retinakit.training.memory import reusing_memory
 from retinakit.training.pretraining.cost import SMALLER, measure_memory, seconds_per_image
@@ -52,6 +53,7 @@ class Request:
     accumulate: int | None = None
     label: str | None = None
     slices: Slices = "middle"
+    device: str | None = None
     cache: Path | None = None
     overwrite: bool = False
     say: Callable[[str], object] = print
@@ -79,10 +81,15 @@ class Pretrained(os.PathLike[str]):
     __str__ = __fspath__
 
 
-@reusing_memory()
 def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
-    if not start_accelerator().is_main_process:
-        request = replace(request, say=lambda _: None)
+    """Pretrain as requested, or resume."""
+    with reusing_memory(), using_device(request.device, f"Raise --accumulate. {SMALLER}"):
+        if not start_accelerator().is_main_process:
+            request = replace(request, say=lambda _: None)
+        return _pretrain(request, recipe)
+
+
+def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     out = request.out
     if request.accumulate is not None and request.accumulate < 1:
         raise RetinakitError("--accumulate must be 1 or more.")
@@ -190,8 +197,7 @@ def _estimate(
     request: Request, recipe: PretrainingRecipe, method: PretrainingMethod, images: int
 ) -> tuple[Planner, float]:
     """Says what is about to happen. Also gives the seconds that an image adds to a step."""
-    accelerator = start_accelerator()
-    on_cpu, processes = accelerator.device.type == "cpu", accelerator.num_processes
+    on_cpu, processes = device().type == "cpu", start_accelerator().num_processes
     memory = measure_memory(method)
     planner = Planner(recipe, memory, method.compares_images, processes, on_cpu, request.accumulate)
     plan = planner.plan(images)
@@ -199,6 +205,7 @@ def _estimate(
     per_image = seconds_per_image(method, timed) / processes
     seconds = per_image * plan.batch * plan.steps
     request.say(description(recipe, method, plan, images))
+    request.say(describe_device(training=True))
     request.say(f"Expected time: {duration(seconds)}, once the images are preprocessed.")
     if seconds > _LONG_RUN:
         request.say(f"Too long? Interrupt it, and give fewer --epochs. {SMALLER}")

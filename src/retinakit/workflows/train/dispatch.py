@@ -11,6 +11,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
 from retinakit.runs.output import claim_output
 from retinakit.training.backbones.catalogue import deciding_files
+from retinakit.training.devices import describe_device, using_device
 from retinakit.training.files import file_stamps
 from retinakit.training.memory import reusing_memory
 from retinakit.training.processes import once, start_accelerator
@@ -41,15 +42,22 @@ class Request:
     slices: Slices
     splits: Sequence[str] | None
     cache: Path | None
+    device: str | None
     report: bool
     overwrite: bool
     say: Callable[[str], object]
 
 
-@reusing_memory()
 def carry_out(request: Request, recipe: AnyRecipe) -> None:
-    if not start_accelerator().is_main_process:
-        request = replace(request, say=lambda _: None)
+    """Train as requested, or resume."""
+    advice = "Lower `batch` or `sizes` in a copy of the recipe, or choose a smaller --backbone."
+    with reusing_memory(), using_device(request.device, advice):
+        if not start_accelerator().is_main_process:
+            request = replace(request, say=lambda _: None)
+        _dispatch(request, recipe)
+
+
+def _dispatch(request: Request, recipe: AnyRecipe) -> None:
     starts = recipe.backbones if isinstance(recipe, Recipe) else [recipe.backbone]
     if any(
         Path(name).resolve().is_relative_to((request.out / "model").resolve()) for name in starts
@@ -73,6 +81,7 @@ def _from_labels(request: Request, recipe: Recipe) -> None:
     if not isinstance(whole, Dataset):
         whole = read_dataset(whole, labels=request.labels, task=request.task)
     say(f"Target: {whole.target}.")
+    say(describe_device(training=True))
     starts = [path for name in recipe.backbones for path in deciding_files(name)]
     splits = None if request.splits is None else list(map(str, request.splits))
     stamps = file_stamps([*whole.paths, *starts])
