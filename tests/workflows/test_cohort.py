@@ -139,6 +139,14 @@ def test_fundus_and_oct_share_a_55_15_30_split(build, tmp_path):
         assert list(table["split"]) == [splits[patient] for patient in table["patient"]]
 
 
+def test_a_code_is_found_however_it_is_typed():
+    typed = ["Heart failure (I50.9)", "E11/I50.9", "E11.9+I509", "I 50.9", "I50,9", "心衰I50.9"]
+    typed += ["\uff29\uff15\uff10\uff0e\uff19", "\u040650.9", "E11.9I50.9", "I50.9: unspecified"]
+    assert [cell for cell in typed if not Codes("I50.9").match(cell)] == []
+    others = ["Heart failure (I50.9)", "Hepatitis B 20 years ago", "A10BB20"]
+    assert not any(map(Codes("H, B20").match, others))
+
+
 def test_code_ranges():
     cells = ["I62.9", "I63", "i63.4", "I64X", "I65", "I6", "G45.1", "E11,I639"]
     assert [cell for cell in cells if not Codes("I63 - 64, G45").match(cell)] == [
