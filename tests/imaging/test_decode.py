@@ -68,7 +68,9 @@ def test_a_bomb_is_refused_from_its_header(side):
 def test_dicom_tags_give_the_identity(rgb, tmp_path):
     tags = {"PatientID": "007", "InstitutionName": "Clínica", "StudyDate": "20260304"}
     path = write_dicom(tmp_path / "a.dcm", rgb, ImageLaterality="L", Laterality="R", **tags)
-    assert decode(path).identity == Identity("007", Eye.LEFT, "Clínica", "20260304")
+    assert decode(path).identity == Identity(
+        "007", Eye.LEFT, "Clínica", "20260304", taken="2026-03-04"
+    )
     assert decode(write_dicom(path, rgb, ImageLaterality="B")).identity.eye is None
 
 

@@ -59,6 +59,12 @@ def test_a_second_field_is_noticed_but_not_a_panel_or_a_shadow():
     panel = cv2.rectangle(disc(280, 300, 250), (600, 60), (860, 540), (90, 90, 90), cv2.FILLED)
     halved = cv2.line(disc(450, 300, 280), (430, 0), (470, 600), (0, 0, 0), 30)
     assert [find_field(rgb).alone for rgb in (pair, panel, halved)] == [False, True, True]
+    assert not find_field(disc(230, 300, 220, (50, 20, 10)) | disc(670, 300, 170)).alone
+
+
+def test_a_field_that_darkens_towards_one_side_is_no_hand_lens():
+    shaded = disc(450, 300, 280, (40, 15, 5)) | (disc(450, 300, 280) & disc(500, 300, 280))
+    assert find_field(shaded).box == find_field(disc(450, 300, 280)).box
 
 
 def test_a_squashed_field_is_stretched_back():
@@ -101,3 +107,19 @@ def test_a_rim_that_no_camera_gives_is_no_rim(monkeypatch):
     monkeypatch.setattr("retinakit.imaging.field._consensus", lambda *_, **__: impossible)
     field = find_field(np.pad(np.full((80, 80, 3), 150, np.uint8), ((20, 20), (20, 20), (0, 0))))
     assert not field.has_rim and field.diameter > 80
+
+
+@given(
+    x=st.integers(300, 600),
+    radius=st.integers(100, 230),
+    room=st.integers(20, 100),
+    ring=st.integers(0, 45),
+    seed=st.integers(0, 99),
+)
+def test_the_field_inside_a_hand_lens_on_a_dim_surround(x, radius, room, ring, seed):
+    blotches = np.random.default_rng(seed).uniform(0.2, 1, (4, 6, 1)) * [1, 0.7, 0.6] * room
+    frame = cv2.resize(blotches, (900, 600)).astype(np.uint8)
+    cv2.circle(frame, (x, 300), round(1.15 * radius), (ring,) * 3, cv2.FILLED)
+    field = find_field(cv2.circle(frame, (x, 300), radius, (170, 80, 30), cv2.FILLED))
+    assert field.has_rim and field.alone
+    assert (field.x, field.y, field.radius_x) == pytest.approx((x, 300, radius), abs=6)

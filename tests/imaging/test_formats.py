@@ -1,5 +1,6 @@
 import io
 import struct
+from pathlib import Path
 
 import cv2
 import imagecodecs
@@ -69,7 +70,7 @@ def test_an_unused_fourth_channel(opacity, small_rgb):
     assert gap(saved(rgba, "PNG"), small_rgb) == 0
 
 
-@pytest.mark.parametrize("form", ["TIFF", "PNG", "WEBP"])
+@pytest.mark.parametrize("form", ["TIFF", "PNG", "WEBP", "MPO"])
 def test_several_pictures_in_one_file_are_refused(form, small_rgb):
     other_eye = Image.fromarray(small_rgb[:, ::-1])
     with pytest.raises(UnreadableImageError, match="several pictures"):
@@ -92,3 +93,41 @@ def test_a_png_with_a_changed_byte_is_refused(small_rgb):
     for offset in range(100, len(png) - 100, len(png) // 40):
         with pytest.raises(UnreadableImageError):
             decode(png[:offset] + bytes([png[offset] ^ 1]) + png[offset + 1 :])
+
+
+def test_an_mpo_with_a_preview_or_a_grey_map_is_its_first_picture(small_rgb):
+    plain = saved(small_rgb, "JPEG")
+    for extra in (small_rgb[::4, ::4], small_rgb[..., 0]):
+        mpo = saved(small_rgb, "MPO", save_all=True, append_images=[Image.fromarray(extra)])
+        for content in (mpo, mpo[: mpo.rindex(b"\xff\xd8\xff")]):
+            assert (decode(content, min_side=20).rgb == decode(plain, min_side=20).rgb).all()
+
+
+def test_ppm_and_avif(small_rgb):
+    assert gap(saved(small_rgb, "PPM"), small_rgb) == 0
+    for samples in (small_rgb[..., ::-1], small_rgb[..., 0]):
+        deep = cv2.imencode(".pnm", samples.astype(np.uint16) * 257)[1].tobytes()
+        assert gap(deep, samples[..., ::-1] if samples.ndim == 3 else samples) == 0
+    (exif := Image.Exif())[0x0112] = 6
+    assert gap(saved(np.rot90(small_rgb), "AVIF", exif=exif, quality=90), small_rgb) < 2.5
+
+
+def test_heic():
+    # 64 x 48 pixels, red above and blue below. Only a decoder is installed.
+    rgb = decode(Path(__file__).with_name("red-over-blue.heic")).rgb
+    assert rgb.shape == (48, 64, 3)
+    np.testing.assert_allclose(rgb[[4, -4], 32], [(200, 0, 0), (0, 0, 200)], atol=8)
+
+
+def test_a_pil_image_or_a_decoded_picture_reads_as_its_file(small_rgb):
+    (exif := Image.Exif())[0x0112] = 3
+    exif.get_ifd(0x8769)[0x9003] = "2024:01:31 10:00:00"
+    content = saved(small_rgb, "PNG", exif=exif)
+    expected = decode(content, min_side=20)
+    assert expected.identity.taken == "2024-01-31" and expected.reduction > 1
+    for source in (Image.open(io.BytesIO(content)), decode(content)):
+        picture = decode(source, min_side=20)
+        assert (picture.rgb == expected.rgb).all()
+        assert (picture.identity, picture.reduction) == (expected.identity, expected.reduction)
+    grey = small_rgb[..., 0]
+    assert gap(Image.fromarray(grey.astype(np.uint16) * 257), grey) == 0

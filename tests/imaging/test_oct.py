@@ -1,3 +1,4 @@
+import struct
 import sys
 
 import numpy as np
@@ -101,7 +102,46 @@ def test_a_damaged_heidelberg_file_is_unreadable(tmp_path, name):
         picture_of(tmp_path / name)
 
 
+def e2e_export(series):
+    """`series` gives each scan's declared number of B-scans, and the numbers of those it holds."""
+    records = []
+    for scan, (declared, held) in enumerate(series):
+        details = struct.pack("<64xI4xI", declared, 3).ljust(428, b"\0")
+        records.append((scan, 0, 10004, details))
+        for number in held:
+            pixels = np.full((6, 8), (56 + number) << 10, "<u2").tobytes()
+            image = struct.pack("<5I", len(pixels), 35652097, 48, 6, 8) + pixels
+            records.append((scan, 2 * number, 2**30, image))
+    entries = bodies = b""
+    for scan, number, kind, body in records:
+        entries += struct.pack("<II36x", 140 + len(entries), 140 + 44 * len(records) + len(bodies))
+        bodies += struct.pack("<24sI4x4i4xI4x", b"MDbData", len(body), 1, 1, scan, number, kind)
+        bodies += body
+    main, first = (struct.pack("<36sII8x", x, len(records), 88) for x in (b"MDbMDir", b"MDbDir"))
+    return b"CMDb".ljust(36, b"\0") + main + first + entries + bodies
+
+
+def test_an_e2e_export_is_read_whole_or_not_at_all(tmp_path):
+    pytest.importorskip("eyepy")
+    whole = e2e_export([(3, [2, 0, 1])])
+    (path := tmp_path / "scan.e2e").write_bytes(whole)
+    levels = [picture_of(path, number).mean() for number in slice_numbers(path, "all")]
+    assert levels == pytest.approx([107, 128, 149], abs=1)
+    faulty = [
+        ("cut short", whole[:-10]),
+        ("cut short", whole[:-176]),
+        ("2 of 3 B-scans", e2e_export([(3, [0, 1])])),
+        ("0 of 1 B-scans", e2e_export([(1, [0]), (1, [])])),
+        ("2 raster scans", e2e_export([(1, [0]), (1, [0])])),
+    ]
+    for number, (reason, content) in enumerate(faulty):
+        (path := tmp_path / f"{number}.e2e").write_bytes(content)
+        with pytest.raises(UnreadableImageError, match=reason):
+            picture_of(path)
+
+
 def test_without_eyepy_the_error_names_the_extra(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "retinakit.imaging.heidelberg", raising=False)
     monkeypatch.setitem(sys.modules, "eyepy.io", None)
     (tmp_path / "scan.e2e").touch()
     with pytest.raises(RetinakitError, match=r"pip install .*\[oct\]"):

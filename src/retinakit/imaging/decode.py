@@ -1,7 +1,6 @@
-"""Image files, bytes and arrays to RGB, at no more resolution than the caller needs."""
+"""Decode files, bytes, arrays and PIL images to RGB, at no more resolution than is needed."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -13,36 +12,43 @@ from PIL import Image, UnidentifiedImageError
 
 from retinakit.clinical.identity import Identity
 from retinakit.errors import RetinakitError, UnreadableImageError
-from retinakit.files import open_file
-from retinakit.imaging.formats import in_srgb, read_image
-from retinakit.imaging.pixels import MAX_PIXELS, RGB, check_size, to_rgb
+from retinakit.files import StrPath, open_file
+from retinakit.imaging.formats import day_taken, in_srgb, open_image, read_image, read_opened
+from retinakit.imaging.pixels import MAX_PIXELS, RGB, to_rgb
 
-ImageSource: TypeAlias = str | os.PathLike[str] | bytes | NDArray[Any]
-
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _DICOM_MAGIC = slice(128, 132)
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A decoded image, and what its file says of it."""
+
     rgb: RGB
     reduction: int = 1
     """Pixels of the file along each side of one pixel of `rgb`."""
     identity: Identity = field(default_factory=Identity)
-    """From DICOM tags; empty for other formats."""
+    """From DICOM tags. Other formats give at most the day on which it was taken."""
     other_view: bool = False
     """DICOM tags say that it is OCT, wide-field or in two colours."""
+
+
+ImageSource: TypeAlias = StrPath | bytes | NDArray[Any] | Image.Image | Picture
 
 
 def decode(source: ImageSource, *, min_side: int | None = None) -> Picture:
     """Decode upright and in sRGB, halving up to three times while both sides keep `min_side`."""
     if isinstance(source, np.ndarray):
         return _reduced(to_rgb(source), min_side)
-    with (
-        unreadable_on_failure(),
-        io.BytesIO(source) if isinstance(source, bytes) else open_file(source) as stream,
-    ):
-        picture, profile = _decode_stream(stream, min_side)
+    if isinstance(source, Picture):
+        smaller = _reduced(source.rgb, min_side)
+        return replace(source, rgb=smaller.rgb, reduction=source.reduction * smaller.reduction)
+    with unreadable_on_failure():
+        if isinstance(source, Image.Image):
+            picture = _dated(_reduced(read_opened(source), min_side), source)
+            profile = source.info.get("icc_profile")
+        else:
+            with io.BytesIO(source) if isinstance(source, bytes) else open_file(source) as stream:
+                picture, profile = _decode_stream(stream, min_side)
         if not profile:
             return picture
         # After reducing, which makes it cheap.
@@ -57,7 +63,9 @@ def unreadable_on_failure() -> Iterator[None]:
     except RetinakitError:
         raise
     except UnidentifiedImageError:
-        raise UnreadableImageError("not a JPEG, PNG, TIFF, BMP, WebP or DICOM image") from None
+        raise UnreadableImageError(
+            "not a JPEG, PNG, TIFF, BMP, WebP, HEIC, AVIF, PPM or DICOM image"
+        ) from None
     except Image.DecompressionBombError:
         raise UnreadableImageError(f"past the limit of {MAX_PIXELS // 10**6} megapixels") from None
     # Decoders raise nearly any type on a damaged file, and one file must not end a batch.
@@ -91,12 +99,17 @@ def _decode_stream(stream: IO[bytes], min_side: int | None) -> tuple[Picture, by
 
 
 def _decode_image(stream: IO[bytes], min_side: int | None) -> tuple[Picture, bytes | None]:
-    image = Image.open(stream, formats=_FORMATS)
-    check_size(*image.size)
+    image = open_image(stream)
     reduction, profile = _reduction(min(image.size), min_side), image.info.get("icc_profile")
     if image.draft(None, (image.width // reduction, image.height // reduction)):
-        return Picture(np.asarray(read_image(image, stream)), reduction), profile
-    return _reduced(read_image(image, stream), min_side), profile
+        picture = Picture(np.asarray(read_image(image, stream)), reduction)
+    else:
+        picture = _reduced(read_image(image, stream), min_side)
+    return _dated(picture, image), profile
+
+
+def _dated(picture: Picture, image: Image.Image) -> Picture:
+    return replace(picture, identity=Identity(taken=day_taken(image)))
 
 
 def _reduction(short_side: int, min_side: int | None) -> int:

@@ -1,5 +1,6 @@
 """What a DICOM photograph holds, and what its tags say of it."""
 
+import datetime
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -22,6 +23,8 @@ _OTHER_VIEWS = (
 
 @dataclass(frozen=True)
 class Photograph:
+    """The picture in a DICOM file, and what its tags say."""
+
     content: RGB | bytes
     """An ordinary JPEG is left as it is, to be decoded at reduced size."""
     profile: bytes | None
@@ -30,6 +33,7 @@ class Photograph:
 
 
 def read_dicom(stream: IO[bytes]) -> Photograph:
+    """Read a DICOM file that holds one picture."""
     dataset = pydicom.dcmread(stream, defer_size="1 MB")
     if "PixelData" not in dataset:
         raise UnreadableImageError("the DICOM file holds no picture, or is truncated")
@@ -53,6 +57,8 @@ def is_document(file: Path | IO[bytes]) -> bool:
 
 
 def dicom_identity(dataset: pydicom.Dataset) -> Identity:
+    """Whose eye the tags say that it is, and when and where it was photographed."""
+
     def first(*keywords: str) -> str:
         return next(filter(None, (str(dataset.get(k) or "").strip() for k in keywords)), "")
 
@@ -63,4 +69,16 @@ def dicom_identity(dataset: pydicom.Dataset) -> Identity:
         site=first("InstitutionName", "IssuerOfPatientID"),
         visit=first("StudyDate", "ContentDate", "StudyInstanceUID"),
         field=str(position[0].get("CodeMeaning") or ""),
+        name=first("PatientName"),
+        birth_date=_iso_day(first("PatientBirthDate")),
+        sex=first("PatientSex"),
+        issuer=first("IssuerOfPatientID"),
+        taken=_iso_day(first("AcquisitionDateTime", "AcquisitionDate", "ContentDate", "StudyDate")),
     )
+
+
+def _iso_day(stamp: str) -> str:
+    try:
+        return datetime.date.fromisoformat(stamp.replace(".", "").replace("-", "")[:8]).isoformat()
+    except ValueError:
+        return ""

@@ -13,6 +13,7 @@ from retinakit.imaging.pixels import RGB
 _SEARCH_SIDE = 256
 _RIM_TOLERANCE = 1.5  # pixels at the search size
 _RIM_POINTS = 160
+_SMALLEST_LENS = 0.12  # its radius, as a share of the short side; an optic disc is smaller
 # Fixed draws, so that a photograph always gets the same field.
 _TRIALS = np.random.default_rng(0).random((96, 4))
 
@@ -43,12 +44,22 @@ class Field:
 
 def find_field(rgb: RGB) -> Field | None:
     """The field, whether clipped, off centre, dark or on white; None if nothing is lit."""
-    height, width = rgb.shape[:2]
     small = _shrink(rgb)
-    outlines = _outlines(small)
-    if not outlines:
+    brightness = brightest_channel(small)
+    brightness[_white_surround(small)] = 0
+    peak = float(np.percentile(brightness[::3, ::3], 97))
+    if not (outlines := _outlines(brightness, peak)):
         return None
-    outline = outlines[0]
+    field = _field_in(outlines, small, rgb)
+    if not field.alone and all(_roundness(each) > 0.75 for each in outlines[:2]):
+        return field
+    # Through a hand lens, the dim face and room count as lit, and the field lies within them.
+    lenses = _lens_outlines(brightness, peak, outlines[0])
+    return _field_in(lenses, small, rgb) if lenses else field
+
+
+def _field_in(outlines: list[NDArray[np.int32]], small: RGB, rgb: RGB) -> Field:
+    (height, width), outline = rgb.shape[:2], outlines[0]
     scale = np.array([width / small.shape[1], height / small.shape[0]])
     low, high = outline.min(axis=0), outline.max(axis=0) + 1
     fitted = _fit_rim(outline, small)
@@ -78,6 +89,7 @@ def crop_to_field(rgb: RGB, field: Field, size: int) -> RGB:
 
 
 def through_aperture(square: RGB) -> RGB:
+    """Black out what lies outside `aperture`."""
     return np.asarray(cv2.bitwise_and(square, square, mask=aperture(len(square))), dtype=np.uint8)
 
 
@@ -90,6 +102,7 @@ def aperture(size: int) -> NDArray[np.uint8]:
 
 
 def brightest_channel(rgb: RGB) -> NDArray[np.uint8]:
+    """Each pixel's largest of red, green and blue."""
     # Twenty times quicker than a reduction over the last axis.
     return np.maximum(np.maximum(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
 
@@ -102,12 +115,9 @@ def _shrink(rgb: RGB) -> RGB:
     return np.asarray(cv2.resize(sampled, size, interpolation=cv2.INTER_AREA), dtype=np.uint8)
 
 
-def _outlines(small: RGB) -> list[NDArray[np.int32]]:
+def _outlines(brightness: NDArray[np.uint8], peak: float) -> list[NDArray[np.int32]]:
     """The (N, 2) x and y of each large lit region's edge, largest first."""
-    brightness = brightest_channel(small)
-    brightness[_white_surround(small)] = 0
     corners = np.sort(brightness[[0, 0, -1, -1], [0, -1, 0, -1]])
-    peak = np.percentile(brightness[::3, ::3], 97)
     # Some cameras' black is an even dark grey; lit corners mean that the field fills the frame.
     even = corners[2] - corners[0] <= 4
     black = int(corners[1]) if even and corners[1] < min(60, peak - 10) else 0
@@ -122,6 +132,44 @@ def _outlines(small: RGB) -> list[NDArray[np.int32]]:
         for each in large
         if cv2.contourArea(each) >= 0.2 * cv2.contourArea(large[0])
     ]
+
+
+def _lens_outlines(
+    brightness: NDArray[np.uint8], peak: float, lit: NDArray[np.int32]
+) -> list[NDArray[np.int32]]:
+    """The edges of bright circles in a dark ring, if the rest of the outline `lit` is dim."""
+    smallest = math.pi * (_SMALLEST_LENS * min(brightness.shape)) ** 2
+    # A camera's own field may darken towards its rim, but its bright part is nearly as wide.
+    widest = 0.9 * cv2.minEnclosingCircle(lit)[1]
+    for level in (0.45, 0.2):
+        bright = (brightness > level * peak).astype(np.uint8)
+        contours, _ = cv2.findContours(bright, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+        sized = (each for each in contours if cv2.contourArea(each) > smallest)
+        if not (lenses := [each for each in sized if _is_ringed(each, brightness, widest)]):
+            continue
+        inside = cv2.drawContours(np.zeros_like(bright), lenses, -1, (1,), cv2.FILLED) > 0
+        if (brightness[~inside] > 0.7 * np.median(brightness[inside])).sum() < 0.2 * inside.sum():
+            lenses.sort(key=cv2.contourArea, reverse=True)
+            return [np.asarray(each[:, 0], dtype=np.int32) for each in lenses]
+    return []
+
+
+def _is_ringed(contour: cv2.typing.MatLike, brightness: NDArray[np.uint8], widest: float) -> bool:
+    """Whether a contour is a circle whose brightness drops sharply nearly all round."""
+    (x, y), radius = cv2.minEnclosingCircle(contour)
+    if radius > widest or _roundness(contour) < 0.85:
+        return False
+    angles = np.linspace(0, 2 * math.pi, 48, endpoint=False)
+    radii = np.array([[radius - 4], [radius + 2.5]])
+    rows = np.rint(y + radii * np.sin(angles)).astype(int).clip(0, brightness.shape[0] - 1)
+    columns = np.rint(x + radii * np.cos(angles)).astype(int).clip(0, brightness.shape[1] - 1)
+    within, beyond = brightness[rows, columns]
+    return bool((beyond < 0.5 * within).mean() >= 0.8)
+
+
+def _roundness(contour: cv2.typing.MatLike) -> float:
+    """The share of its enclosing circle that a contour fills."""
+    return cv2.contourArea(contour) / (math.pi * cv2.minEnclosingCircle(contour)[1] ** 2)
 
 
 def _white_surround(small: RGB) -> NDArray[np.bool_]:

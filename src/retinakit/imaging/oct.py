@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.errors import MissingExtraError, RetinakitError, UnreadableImageError
@@ -43,7 +42,7 @@ def picture_of(path: Path, number: int | None = None) -> ImageSource:
 
 
 def slice_count(path: Path) -> int | None:
-    """None unless the file is a volume."""
+    """The number of slices in a volume; None for a file that is one picture."""
     with unreadable_on_failure():
         if path.suffix.lower() in _HEIDELBERG:
             return len(_heidelberg(path, path.stat().st_mtime_ns))
@@ -92,21 +91,11 @@ def _dicom_slice(path: Path, number: int) -> RGB:
     return frame_rgb(header, number)
 
 
-# eyepy parses a whole file for any one slice, and callers ask for its slices in turn.
+# A whole file is parsed for any one slice, and callers ask for its slices in turn.
 @lru_cache(maxsize=2)
 def _heidelberg(path: Path, _modified: int) -> NDArray[Any]:
-    """(slices, height, width), in the intensities that Heidelberg's viewer shows."""
     try:
-        from eyepy.io import HeE2eReader, HeVolReader
+        from retinakit.imaging.heidelberg import read_e2e, read_vol
     except ImportError:
         raise MissingExtraError.needed_by(f"The Heidelberg file {path}", "oct") from None
-    if path.suffix.lower() == ".vol":
-        return np.asarray(HeVolReader(path).volume.data)
-    with HeE2eReader(path) as reader:
-        volumes = reader.volumes
-        # Taking the first of several could put one eye's label on the other.
-        if len(volumes) != 1:
-            raise UnreadableImageError(
-                f"the E2E file holds {len(volumes)} raster scans; export one scan to a file"
-            )
-        return np.asarray(volumes[0].data)
+    return read_vol(path) if path.suffix.lower() == ".vol" else read_e2e(path)
