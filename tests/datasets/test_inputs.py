@@ -4,7 +4,7 @@ import pytest
 
 from retinakit.clinical.identity import Eye, Identity
 from retinakit.datasets.inputs import collect_inputs
-from retinakit.datasets.pattern import Pattern
+from retinakit.datasets.pattern import Pattern, suggest_pattern
 from retinakit.errors import RetinakitError
 
 
@@ -27,6 +27,11 @@ def lay_out(folder, *names):
         ("{patient}\\[{eye}]*", "王/[OS] 2.dcm", Identity("王", Eye.LEFT)),
         ("{patient}/{patient}_{eye}", "1/2_R.jpg", None),
         ("{patient}_{eye}", "9_both.jpg", None),
+        ("{date}_{patient}_{eye}", "Mary_Smith_L.jpg", None),
+        ("{date}_{patient}", "20261399_7.jpg", None),
+        ("{patient}_{date}", "Mary_Ann_2026_01_02.jpg", Identity("Mary_Ann", visit="2026_01_02")),
+        ("{date}-{patient}", "2-Jan-26-1230.jpg", Identity("1230", visit="2-Jan-26")),
+        ("{date}/{patient}", "31.01.2026/7.jpg", Identity("7", visit="31.01.2026")),
     ],
 )
 def test_patterns(pattern, path, identity):
@@ -123,3 +128,43 @@ def test_a_time_in_a_files_name_does_not_split_the_visit():
     assert (
         Pattern("{patient} {date}").match(Path("7 2026-01-02_09-30-00.jpg")).visit == "2026-01-02"
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern"),
+    [
+        ("p/1_left p/1_right p/2_left", "{patient}_{eye}"),
+        ("p/A-1-OD-1 p/A-1-OS-1 p/A-2-OD-2", "{patient}-{eye}-*"),
+        ("p/9_L_2022-01-05 p/9_R_2024-06-07", "{patient}_{eye}_{date}"),
+        ("2026-01-02/1_L 2026-01-02/1_R", "{date}/{patient}_{eye}"),
+        ("p/12L p/12R", "{patient}{eye}"),
+        ("7/left 7/right 8/left", "{patient}/{eye}"),
+        ("p/IMG_001 p/IMG_002", None),
+    ],
+)
+def test_a_pattern_is_suggested(names, pattern):
+    suggested = suggest_pattern([Path(f"{name}.jpg") for name in names.split()])
+    assert (suggested and suggested.text) == pattern
+
+
+def test_columns_are_read_under_their_usual_names(tmp_path):
+    (table := tmp_path / "list.csv").write_text(
+        "image,Patient ID,Laterality,Exam date,Clinic,Patient name,D.O.B.,Eye confirmed,Ward\n"
+        "a.jpg,1,L,2022-01-05,North,Ann,1950-01-01,Yes,3\n"
+    )
+    [item] = collect_inputs(table)
+    person = {"name": "Ann", "birth_date": "1950-01-01", "eye_confirmed": True}
+    assert item.identity == Identity("1", Eye.LEFT, "North", "2022-01-05", **person)
+    assert item.other_columns == ["Ward"]
+
+
+def test_an_unknown_column_of_dates_still_dates_the_photograph(tmp_path):
+    (table := tmp_path / "list.csv").write_text("image,Fecha de la foto\na.jpg,25/01/2022 9:30\n")
+    assert collect_inputs(table)[0].identity.taken == "2022-01-25"
+
+
+@pytest.mark.parametrize("rounded", ["1.23457E+11", "1,23457E+11", "1E+12", "1.2e+15"])
+def test_an_id_that_a_spreadsheet_rounded_is_refused(tmp_path, rounded):
+    (table := tmp_path / "list.csv").write_text(f"image;patient\na.jpg;12E45\nb.jpg;{rounded}\n")
+    with pytest.raises(RetinakitError, match="row 3: a spreadsheet has rounded the patient"):
+        collect_inputs(table)

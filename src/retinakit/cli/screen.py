@@ -1,10 +1,12 @@
+"""`retinakit screen`."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import retinakit
-from retinakit.cli.options import Model, Out, Overwrite, Scheduler
+from retinakit.cli.options import ImageColumns, ImageFolder, Model, Out, Overwrite, Scheduler
 from retinakit.cli.predict import show_problems
 
 
@@ -16,9 +18,18 @@ def screen(
         str | None,
         typer.Option(help='Read ids from paths, as in "{site}/{date}/{patient}_{eye}_{field}".'),
     ] = None,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     fields_per_eye: Annotated[
         int, typer.Option(help="Graded views of each eye needed to clear a patient.")
     ] = 1,
+    retinopathy_only: Annotated[
+        bool,
+        typer.Option(
+            "--retinopathy-only",
+            help="Refer for diabetic retinopathy and urgent findings; only report the others.",
+        ),
+    ] = False,
     report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
     wording: Annotated[
         Path | None, typer.Option(help="The clinic's own words and deadlines, in TOML.")
@@ -32,12 +43,18 @@ def screen(
         out=out,
         model=model,
         pattern=pattern,
+        image=image or (),
+        images=images,
         fields_per_eye=fields_per_eye,
+        retinopathy_only=retinopathy_only,
         report=report,
         wording=wording,
         overwrite=overwrite,
         scheduler=scheduler,
     )
     show_problems(summary.problems, "results.csv")
+    show_problems(summary.held_back, "patients.csv")
+    for line in summary.remarks:
+        typer.echo(line, err=True)
     typer.echo(f"{summary}\nWritten to {out}. Research software, not a medical device.")
     raise typer.Exit(1 if summary.failed else 0)

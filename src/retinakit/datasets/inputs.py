@@ -6,24 +6,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from retinakit.clinical.identity import EYE_SPELLINGS, Eye, Identity
+from retinakit.clinical.identity import Identity
+from retinakit.datasets.folders import images_in as images_in
+from retinakit.datasets.id_columns import ID_COLUMNS, IdColumns
 from retinakit.datasets.pattern import Pattern
 from retinakit.errors import RetinakitError
-from retinakit.tables.days import visit_of
+from retinakit.files import StrPath as StrPath
+from retinakit.tables.locate import locate
+from retinakit.tables.source import Source, Sources, as_sources
 from retinakit.tables.spreadsheet import TABLE_SUFFIXES
 
-StrPath: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 
-# Anything else is taken for an image, so that one we cannot read is reported and not passed over.
-_NOT_IMAGES = {*TABLE_SUFFIXES, ".json", ".xml", ".toml", ".md", ".html", ".log", ".ini", ".db"}
-_NOT_IMAGES |= {".pdf", ".doc", ".docx", ".zip", ".parquet"}
-_IDENTITY_COLUMNS = ("site", "visit", "date", "field", "only_eye")
 _UNKNOWN = Identity()
 
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """One image that a command was given, and what its row or path says of it."""
+
     name: str
     """As the user gave it: the path, or a table's `image` cell."""
     path: Path
@@ -32,20 +33,23 @@ class Input:
     """Its row, if it came from a table."""
     unmatched: bool = False
     """A pattern was given, and the path does not fit it."""
+    other_columns: Sequence[str] = ()
+    """Those of `cells` that `identity` was not read from."""
 
 
 def as_paths(paths: Paths) -> list[Path]:
+    """One path or several, as a list."""
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def collect_inputs(
-    paths: Paths, pattern: str | None = None, *, by_slice: bool = False
+    paths: Sources, pattern: str | None = None, *, by_slice: bool = False
 ) -> list[Input]:
-    """Files, folders and tables, in order. A table's columns outrank the pattern.
+    """The images of files, folders and tables, in order. A table's columns outrank the pattern.
 
     A file comes once or, `by_slice`, once for each `slice` of it that a table names.
     """
-    roots = as_paths(paths)
+    roots = as_sources(paths)
     matcher = None if pattern is None else Pattern(pattern)
     inputs: dict[tuple[str, str], Input] = {}
     identities: dict[str, Identity] = {}
@@ -61,65 +65,33 @@ def collect_inputs(
     return _matched(listed, matcher) if matcher else listed
 
 
-def images_in(folder: Path) -> Iterator[Path]:
-    """Searched recursively and in order, without hidden files, tables and documents."""
-
-    def refuse(error: OSError) -> None:
-        raise RetinakitError(f"Cannot list {error.filename}: {error.strerror}.")
-
-    seen = set()
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        real = os.path.realpath(parent)
-        if real in seen:  # a link back up the tree
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not _hidden(name))
-        for name in sorted(files):
-            if not _hidden(name) and os.path.splitext(name)[1].lower() not in _NOT_IMAGES:
-                yield Path(parent, name)
-
-
-def _hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("DICOMDIR", "__MACOSX")
-
-
-def _expand(root: Path, *, alone: bool) -> Iterable[Input]:
-    if not root.exists():
-        raise RetinakitError(f"{root} does not exist.")
-    if root.is_dir():
-        return (Input(str(path), path) for path in images_in(root))
-    if root.suffix.lower() in TABLE_SUFFIXES:
+def _expand(root: Source, *, alone: bool) -> Iterable[Input]:
+    path = root.path
+    if root.frame is not None:
         return _listed(root, alone=alone)
-    return [Input(str(root), root)]
+    if not path.exists():
+        raise RetinakitError(f"{root} does not exist.")
+    if path.is_dir():
+        return (Input(str(file), file) for file in images_in(path))
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _listed(root, alone=alone)
+    return [Input(str(path), path)]
 
 
-def _listed(table_path: Path, *, alone: bool) -> Iterator[Input]:
-    from retinakit.tables.reading import image_path, read_table  # pandas is slow to import
+def _listed(source: Source, *, alone: bool) -> Iterator[Input]:
+    from retinakit.tables.images import read_image_table  # pandas is slow to import
 
-    table = read_table(table_path, optional=(*_IDENTITY_COLUMNS, "slice"))
+    table, folder = read_image_table(source, optional=(*ID_COLUMNS, "slice"))
     columns = list(table.columns)
+    ids = IdColumns(columns)
     for number, values in zip(table.index, table.to_numpy().tolist(), strict=True):
-        cells, where = dict(zip(columns, values, strict=True)), f"{table_path}, row {number}"
+        cells, where = dict(zip(columns, values, strict=True)), f"{source}, row {int(number)}"
         if not cells["image"]:
             raise RetinakitError(f"{where}: the image cell is empty.")
-        identity = Identity(
-            patient=cells.get("patient", ""),
-            eye=_eye(cells.get("eye", ""), where),
-            site=cells.get("site", ""),
-            visit=visit_of(cells.get("date", ""), cells.get("visit", "")),
-            field=cells.get("field", ""),
-            only_eye=_eye(cells.get("only_eye", ""), where),
-        )
-        path = image_path(table_path, cells["image"])
+        path = locate(folder, cells["image"])
         # Two tables may use the same relative name for different files.
-        yield Input(cells["image"] if alone else str(path), path, identity, cells)
-
-
-def _eye(text: str, where: str) -> Eye | None:
-    if text and text.casefold() not in EYE_SPELLINGS:
-        raise RetinakitError(f"{where}: {text!r} is not an eye. Use left, right, L, R, OS or OD.")
-    return EYE_SPELLINGS.get(text.casefold())
+        name = cells["image"] if alone else str(path)
+        yield Input(name, path, ids.identity(cells, where), cells, other_columns=ids.others)
 
 
 def _matched(inputs: Sequence[Input], pattern: Pattern) -> list[Input]:

@@ -11,6 +11,7 @@ from retinakit import RetinakitError
 from retinakit.clinical.conditions import CONDITION_BY_ID, CONDITION_IDS
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Eye, Identity
+from retinakit.clinical.triage import Hold
 from retinakit.models.card import BUNDLED, Card
 from retinakit.reports.screening.report import pictures_of, write_report
 from retinakit.reports.screening.wording import Wording
@@ -18,6 +19,7 @@ from retinakit.screening.result import Result
 from retinakit.screening.visits import gather_visits
 
 HOSTILE = '<img src=x onerror="document.title=1">王'
+NOISE = np.random.default_rng(0)
 
 
 def result(patient, eye, condition):
@@ -26,7 +28,7 @@ def result(patient, eye, condition):
         Identity(patient, eye),
         Grade(Status.GRADED, (CONDITION_BY_ID[condition],)),
         probabilities={condition: 0.9},
-        picture=np.full((64, 64, 3), 120, np.uint8),
+        picture=NOISE.integers(40, 200, (64, 64, 3), np.uint8),
         heat=np.eye(4, dtype=np.float32),
     )
 
@@ -112,6 +114,7 @@ def test_a_faulty_wording_file_is_explained(text, message, tmp_path):
 def test_the_wording_covers_every_condition_and_note():
     words = Wording.read()
     assert tuple(words.conditions) == tuple(words.explanations) == CONDITION_IDS
+    assert set(words.holds) == {hold.name.lower() for hold in Hold}
     assert set(words.notes) == {note.name.lower() for note in Note}
 
 

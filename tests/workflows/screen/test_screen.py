@@ -3,9 +3,12 @@ import os
 import shutil
 import subprocess
 import sys
+from datetime import date, timedelta
 
 import pytest
+from PIL import Image, ImageOps
 
+import retinakit
 from retinakit.clinical.conditions import CONDITION_IDS
 from retinakit.tables.reading import read_table
 
@@ -23,6 +26,8 @@ def photos(tmp_path, example_photo, monkeypatch):
         for name in names:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(example_photo, tmp_path / name)
+            if "_OD" in name or "_R" in name:
+                ImageOps.mirror(Image.open(example_photo)).save(tmp_path / name, quality=95)
 
     return make
 
@@ -48,9 +53,9 @@ def test_every_input_gets_one_row_and_the_batch_goes_on(cli, photos, tmp_path, e
 
 
 def test_a_pattern_gathers_visits_and_names_what_does_not_match(cli, photos, tmp_path):
-    photos(
-        "in/a/0102/007_OS_1.jpg", "in/a/0102/007_OD_1.jpg", "in/b/0102/007_L_1.jpg", "in/odd.jpg"
-    )
+    photos("in/a/20260102/007_OS_1.jpg", "in/a/20260102/007_OD_1.jpg", "in/odd.jpg")
+    (tmp_path / "in/b/20260102").mkdir(parents=True)
+    Image.new("RGB", (300, 300)).save("in/b/20260102/007_L_1.jpg")
     pattern = "{site}/{date}/{patient}_{eye}_{field}"
     code, printed = cli("screen", "in", "--out", "out", "--pattern", pattern, "--no-report")
     assert code == 0
@@ -77,7 +82,7 @@ def test_earlier_results_are_replaced_only_when_asked(cli, photos, tmp_path):
         assert (code, message in printed) == (2, True)
         assert os.listdir("out") == ["report.html"]
     assert cli("screen", "a.jpg", "--out", "out", "--overwrite", "--no-report")[0] == 0
-    assert sorted(os.listdir("out")) == ["patients.csv", "results.csv"]
+    assert rows(tmp_path / "out/results.csv")[0]["image"] == "a.jpg"
 
 
 WATCHED = """
@@ -107,3 +112,57 @@ def test_people_who_share_a_placeholder_id_are_not_cleared_together(cli, photos,
     cli("screen", "in", "--out", "out", "--pattern", "{patient}_{eye}", "--no-report")
     visits = [(row["patient"], row["outcome"]) for row in rows(tmp_path / "out/patients.csv")]
     assert visits == [("", "incomplete")] * 2
+
+
+def test_copies_hold_patients_back_with_the_reason(cli, photos, tmp_path, example_photo):
+    photos("in/1_L.jpg", "in/1_R.jpg", "in/2_R.jpg")
+    for name in ("in/2_L.png", "in/3_L.webp", "in/3_R.jpg"):
+        Image.open(example_photo).reduce(2).save(name)
+    _, printed = cli("screen", "in", "--out", "out", "--pattern", "{patient}_{eye}")
+    visits = {row["patient"]: row for row in rows(tmp_path / "out/patients.csv")}
+    assert "cleared" not in {row["outcome"] for row in visits.values()}
+    assert all("under another patient" in row["reason"] for row in visits.values())
+    assert "both left and right" in visits["3"]["reason"]
+    assert visits["3"]["reason"] in printed
+    assert "filed as both left and right" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_a_visit_is_due_from_its_date_or_else_from_today(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    days = {"a": "25/01/2024 09:30", "b": "01/02/2024", "c": "", "d": "2099-01-01"}
+    lines = [f"{name}.jpg,{name},{day}" for name, day in days.items()]
+    (tmp_path / "list.csv").write_text("\n".join(["image,patient,date", *lines]))
+    cli("screen", "list.csv", "--out", "out", "--no-report")
+    soon = str(date.today() + timedelta(14))
+    assert [row["due"] for row in rows(tmp_path / "out/patients.csv")] == [
+        "2024-02-08",
+        *[soon] * 3,
+    ]
+
+
+def test_results_name_their_model(photos, tmp_path, screener):
+    photos("a.jpg")
+    retinakit.screen("a.jpg", out="out", report=False)
+    assert screener.card.fingerprint in rows(tmp_path / "out/results.csv")[0]["model"]
+
+
+@pytest.mark.parametrize("options", [(), ("--pattern", "{eye}-{patient}")])
+def test_names_that_give_no_patient_are_shown_with_a_pattern(cli, photos, options):
+    photos("in/7_L.jpg", "in/7_R.jpg")
+    _, printed = cli("screen", "in", "--out", "out", "--no-report", *options)
+    assert "in/7_L.jpg: no patient" in printed
+    assert 'Try --pattern "{patient}_{eye}"' in printed
+    assert "in/7_R.jpg: patient 7, right eye" in printed
+
+
+def test_an_unread_column_that_differs_within_a_visit_is_named(cli, photos, tmp_path):
+    photos("a_L.jpg", "a_R.jpg")
+    (tmp_path / "t.csv").write_text("image,patient,Sede,Age\na_L.jpg,1,Sur,9\na_R.jpg,1,Norte,9\n")
+    assert "differ in 'Sede'." in cli("screen", "t.csv", "--out", "out", "--no-report")[1]
+
+
+def test_an_input_is_never_replaced(cli, photos, tmp_path):
+    photos("a.jpg")
+    (tmp_path / "patients.csv").write_text("image\na.jpg\n")
+    assert cli("screen", "patients.csv", "--out", ".", "--overwrite")[0] == 2
+    assert (tmp_path / "patients.csv").read_text() == "image\na.jpg\n"

@@ -1,16 +1,37 @@
 """The words and deadlines that nurses and patients read. A clinic replaces any with one file."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from retinakit.clinical.conditions import Urgency
+from pydantic import Field
+
+from retinakit.clinical.conditions import CONDITION_IDS, Condition, Urgency, highest_urgency
 from retinakit.clinical.grading import Note
-from retinakit.clinical.triage import Outcome, Triage
+from retinakit.clinical.triage import Hold, Outcome, Triage
 from retinakit.errors import RetinakitError
 from retinakit.settings import Settings, faults_named, read_toml
 
 DEFAULT_WORDING = Path(__file__).with_name("wording.toml")
+
+_BY_CONDITION = ("actions", "deadlines", "days")
+_OF_THE_SERVICE = ("service", "letters")  # which checks their keys itself
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What to do about a visit, and by when."""
+
+    action: str
+    deadline: str
+    days: int
+
+    def due(self, visit_day: date) -> date:
+        """The last day for the action."""
+        return visit_day + timedelta(self.days)
 
 
 class Wording(Settings):
@@ -21,37 +42,67 @@ class Wording(Settings):
     actions: dict[str, str]
     urgencies: dict[str, str]
     deadlines: dict[str, str]
+    days: dict[str, Annotated[int, Field(ge=0, le=3660, strict=True)]]
+    holds: dict[str, str]
     eyes: dict[str, str]
     dr_levels: dict[str, str]
     statuses: dict[str, str]
     notes: dict[str, str]
     conditions: dict[str, str]
     explanations: dict[str, str]
+    service: dict[str, str]
+    letters: dict[str, str]
 
     @classmethod
     def read(cls, path: Path | None = None) -> Self:
         """The English wording, with whatever the file at `path` replaces."""
-        tables = read_toml(DEFAULT_WORDING)
+        tables = read_toml(DEFAULT_WORDING) | {name: {} for name in _OF_THE_SERVICE}
         with faults_named(path or DEFAULT_WORDING):
             for name, table in (read_toml(path) if path else {}).items():
                 if name not in tables or not isinstance(table, dict):
                     raise RetinakitError(f"{path}: [{name}] is not one of {', '.join(tables)}.")
-                for key in table.keys() - tables[name].keys():
-                    close = get_close_matches(key, tables[name], n=1, cutoff=0)[0]
+                known = [*tables[name], *(CONDITION_IDS if name in _BY_CONDITION else ())]
+                for key in () if name in _OF_THE_SERVICE else table.keys() - known:
+                    close = get_close_matches(key, known, n=1, cutoff=0)[0]
                     raise RetinakitError(f'{path}: [{name}] has no {key}. Did you mean "{close}"?')
                 tables[name] |= table
             return cls.model_validate(tables)
 
     def note(self, note: Note) -> str:
+        """A note on a photograph, in the clinic's words."""
         return self.notes[note.name.lower()]
 
+    def hold(self, hold: Hold) -> str:
+        """Why a visit cannot be cleared, in the clinic's words."""
+        return self.holds[hold.name.lower()]
+
+    def advice(
+        self, outcome: Outcome, urgency: Urgency | None, findings: Iterable[Condition] = ()
+    ) -> Advice:
+        """The action and deadline of an outcome. A condition's own apply if they come no later."""
+        if outcome is Outcome.REFER:
+            level = urgency if urgency and urgency.rank else Urgency.ROUTINE
+            # A finding graver than the visit was judged unlikely, or a specialist overruled it.
+            own = [x.id for x in findings if x.referable and x.urgency.rank <= level.rank]
+            worded = self.actions.keys() | self.deadlines.keys() | self.days.keys()
+            keys = [*(key for key in own if key in worded), level]
+            key = min(keys, key=lambda key: self.days.get(key, self.days[level]))
+            return Advice(
+                self.actions.get(key, self.actions[outcome]),
+                self.deadlines.get(key, self.deadlines[level]),
+                self.days.get(key, self.days[level]),
+            )
+        key = outcome
+        if outcome is Outcome.CLEARED and urgency and urgency.rank:
+            key = "other_findings" if any(x.referable for x in findings) else "follow_up"
+        return Advice(self.actions[key], self.deadlines[key], self.days[key])
+
     def action(self, triage: Triage) -> str:
-        follow_up = triage.outcome is Outcome.CLEARED and triage.urgency is Urgency.ROUTINE
-        return self.actions["follow_up" if follow_up else triage.outcome]
+        return self._advice_of(triage).action
 
     def deadline(self, triage: Triage) -> str:
-        if triage.outcome is Outcome.REFER and triage.urgency:
-            return self.deadlines[triage.urgency]
-        if triage.outcome is Outcome.CLEARED and triage.urgency is Urgency.ROUTINE:
-            return self.deadlines["follow_up"]
-        return self.deadlines[triage.outcome]
+        return self._advice_of(triage).deadline
+
+    def _advice_of(self, triage: Triage) -> Advice:
+        urgency = triage.urgency or highest_urgency(triage.findings)
+        return self.advice(triage.outcome, urgency, triage.findings)

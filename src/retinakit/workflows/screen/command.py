@@ -1,22 +1,30 @@
-"""`retinakit screen`: photographs to results.csv, patients.csv and report.html."""
+"""`retinakit screen`: photographs to results.csv, patients.csv, patients.xlsx and report.html."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from retinakit.clinical.dates import day_in
 from retinakit.clinical.grading import Note, Status
 from retinakit.clinical.triage import Outcome
-from retinakit.datasets.inputs import Paths, StrPath, collect_inputs
+from retinakit.datasets.inputs import Input, collect_inputs
 from retinakit.errors import RetinakitError
+from retinakit.files import StrPath
 from retinakit.models.card import Card
 from retinakit.reports.screening.report import FIRST_PART, LATER_PARTS, write_report
 from retinakit.reports.screening.wording import Wording
-from retinakit.runs.batch import Destination, run_batch
+from retinakit.runs.batch import Batch, run_batch
+from retinakit.runs.output import Output
 from retinakit.runs.scans import Scan
 from retinakit.screening.result import RESULT_COLUMNS, Result
 from retinakit.screening.visits import VISIT_COLUMNS, Visit, gather_visits
+from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import row_writer, write_table
+from retinakit.workflows.screen import remarks
 from retinakit.workflows.screen.job import ScreeningJob, pictures_in, read_outcome
 
 _RESULTS, _PATIENTS = "results.csv", "patients.csv"
@@ -24,15 +32,21 @@ _RESULTS, _PATIENTS = "results.csv", "patients.csv"
 
 @dataclass(frozen=True)
 class Screening:
-    visits: Sequence[Visit]
+    """What `screen` found."""
+
+    visits: Sequence[Visit] = field(repr=False)
     """Most pressing first. Results keep no pictures, and only their findings' probabilities."""
+    remarks: Sequence[str] = ()
+    """Lines about the batch as a whole, such as how its names were read."""
 
     @property
     def results(self) -> list[Result]:
+        """Those of every visit, in the order of `visits`."""
         return [result for visit in self.visits for result in visit.results]
 
     @property
     def failed(self) -> int:
+        """How many files could not be read."""
         return sum(result.status is Status.ERROR for result in self.results)
 
     @property
@@ -44,6 +58,15 @@ class Screening:
             if result.error or Note.PATTERN_MISMATCH in result.grade.notes
         )
 
+    @property
+    def held_back(self) -> list[tuple[str, str]]:
+        """Patients whose visits are unfinished or in doubt, and why. Those in doubt come first."""
+        held = [visit for visit in self.visits if visit.identity.patient and visit.triage.reason]
+        return [
+            (f"Patient {_label(visit)} ({visit.triage.outcome})", visit.triage.reason)
+            for visit in sorted(held, key=lambda visit: not visit.triage.holds)
+        ]
+
     def __str__(self) -> str:
         statuses = Counter(result.status for result in self.results)
         outcomes = Counter(visit.triage.outcome for visit in self.visits)
@@ -54,40 +77,57 @@ class Screening:
 
 
 def screen(
-    paths: Paths,
+    paths: Sources,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
     model: StrPath | None = None,
     pattern: str | None = None,
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     fields_per_eye: int = 1,
+    retinopathy_only: bool = False,
     report: bool = True,
     wording: StrPath | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
 ) -> Screening:
-    """Screen files, folders and tables; every input gets one row, whatever is wrong with it.
+    """Screen files, folders, tables and DataFrames; every input gets a row, even if it fails.
 
-    An interrupted run resumes when repeated. `scheduler` is the address of a Dask cluster.
+    Files are written only with `out`, and then an interrupted run resumes when repeated.
+    `scheduler` is the address of a Dask cluster.
     """
     if fields_per_eye < 1:
         raise RetinakitError("The number of fields per eye must be at least 1.")
-    scans = [Scan(item) for item in collect_inputs(paths, pattern)]
+    sources = as_sources(paths, image=image, images=images)
+    inputs = collect_inputs(sources, pattern)
     words = Wording.read(Path(wording) if wording else None)
+    report = report and out is not None
     job = ScreeningJob(None if model is None else Path(model).absolute(), with_pictures=report)
-    card = Card.read(job.folder)
-    destination = Destination(Path(out), [_RESULTS, _PATIENTS, FIRST_PART, LATER_PARTS], overwrite)
-    with run_batch(job, scans, destination, "Screening", scheduler=scheduler) as batch:
-        results = []
-        columns = (*RESULT_COLUMNS, *batch.work.columns)
-        with row_writer(batch.folder / _RESULTS, columns) as write:
-            for scan, outcome in batch:
-                result, row = read_outcome(scan.input, outcome)
-                results.append(result)
-                write(dict.fromkeys(columns) | row)
-        visits = gather_visits(results, fields_per_eye=fields_per_eye)
+    card, today = Card.read(job.folder), date.today()
+    with ExitStack() as stack:
+        output = Output(
+            stack.enter_context(TemporaryDirectory()) if out is None else out,
+            [_RESULTS, _PATIENTS, FIRST_PART, LATER_PARTS],
+            overwrite=overwrite,
+            inputs=[*sources, wording, model],
+        )
+        scans = [Scan(item) for item in inputs]
+        batch = stack.enter_context(run_batch(job, scans, output, "Screening", scheduler=scheduler))
+        results = _write_results(batch, card)
+        positions = {id(result): position for position, result in enumerate(results)}
+        visits, differing = [], set()
+        for visit in gather_visits(
+            results, fields_per_eye=fields_per_eye, retinopathy_only=retinopathy_only
+        ):
+            details = _details([inputs[positions[id(result)]] for result in visit.results])
+            differing |= {name for name, cells in details.items() if len(cells) > 1}
+            verdict = visit.triage
+            advice = words.advice(verdict.outcome, verdict.urgency, verdict.findings)
+            day = min(day_in(visit.identity.visit) or today, today)
+            joined = {name: " / ".join(cells) for name, cells in details.items() if cells}
+            visits.append(replace(visit, due=advice.due(day), details=joined))
         write_table(batch.folder / _PATIENTS, VISIT_COLUMNS, (visit.row() for visit in visits))
         if report:
-            positions = {id(result): position for position, result in enumerate(results)}
             write_report(
                 batch.folder,
                 visits,
@@ -95,4 +135,30 @@ def screen(
                 words=words,
                 card=card,
             )
-    return Screening(visits)
+    lines = [*remarks.on_names(inputs, results, pattern), *remarks.on_columns(sorted(differing))]
+    return Screening(visits, lines)
+
+
+def _write_results(batch: Batch, card: Card) -> list[Result]:
+    columns, results = (*RESULT_COLUMNS, "model", *batch.work.columns), []
+    model = {"model": f"{card.name} {card.fingerprint}"}
+    with row_writer(batch.folder / _RESULTS, columns) as write:
+        for scan, outcome in batch:
+            result, row = read_outcome(scan.input, outcome)
+            results.append(result)
+            write(dict.fromkeys(columns) | row | model)
+    return results
+
+
+def _details(inputs: Sequence[Input]) -> dict[str, list[str]]:
+    """The different cells that one visit's rows have in each column that gives no id."""
+    names = dict.fromkeys(name for item in inputs for name in item.other_columns)
+    return {
+        name: list(dict.fromkeys(cell for item in inputs if (cell := item.cells.get(name))))
+        for name in names
+    }
+
+
+def _label(visit: Visit) -> str:
+    who = visit.identity
+    return ", ".join(filter(None, (who.patient, who.site, who.visit)))
