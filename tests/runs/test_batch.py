@@ -49,6 +49,12 @@ def test_another_model_or_pattern_shares_nothing(echo, tmp_path):
     assert echo.run() == ["n a", "n b", "n c", "n d", "n e"]
 
 
+def test_a_file_that_was_only_touched_is_not_done_again(echo, tmp_path):
+    interrupt(echo)
+    os.utime(tmp_path / "in/0.jpg", (0, 0))
+    assert (echo.run(), worked_on(echo)) == (WHOLE, ["3.jpg", "4.jpg"])
+
+
 def test_files_changed_added_and_removed_get_the_right_rows(echo, tmp_path):
     interrupt(echo)
     before = (changed := tmp_path / "in/1.jpg").stat()

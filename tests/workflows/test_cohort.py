@@ -1,5 +1,8 @@
 """Worked examples: each patient's name says what should become of them."""
 
+from io import StringIO
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -100,9 +103,9 @@ both,H35.32,2014-01-01,OU
 not yet,H35.32,2015-06-01,left
 """
     table = build(scans, events, codes="H35.32", horizon="1y", fellow_eye=True).table
-    assert table[["image", "label"]].to_numpy().tolist() == [
-        ["../converts R", 1],
-        ["../stays L", 0],
+    assert [[Path(x).name, y] for x, y in zip(table["image"], table["label"], strict=True)] == [
+        ["converts R", 1],
+        ["stays L", 0],
     ]
     with pytest.raises(RetinakitError, match="row 7: eye ''"):
         build(scans, events.replace("OU", ""), codes="H35.32", fellow_eye=True)
@@ -145,6 +148,23 @@ def test_a_code_is_found_however_it_is_typed():
     assert [cell for cell in typed if not Codes("I50.9").match(cell)] == []
     others = ["Heart failure (I50.9)", "Hepatitis B 20 years ago", "A10BB20"]
     assert not any(map(Codes("H, B20").match, others))
+
+
+def test_dataframes_with_two_eyes_a_row_need_no_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scans = pd.DataFrame({"patient": ["007", "008"], "OS": ["a", "c"], "OD": ["b", "d"]})
+    events = pd.read_csv(StringIO("patient,code,date\n007,I50,2016-01-01"), dtype=str)
+    table = retinakit.cohort(
+        scans.assign(date=pd.Timestamp("2015-01-01")),
+        events,
+        image=["OS", "OD"],
+        codes="I50",
+        horizon="3y",
+        study_end="2020-01-01",
+    ).table
+    rows = table[["image", "patient", "label"]].to_numpy().tolist()
+    assert rows == [["a", "007", 1], ["c", "008", 0]]
+    assert not list(tmp_path.iterdir())
 
 
 def test_code_ranges():

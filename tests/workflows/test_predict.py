@@ -11,6 +11,7 @@ import retinakit
 from retinakit.models.calibration import Calibration, Conformal
 from retinakit.models.card import Card
 from retinakit.training.backbones import catalogue as backbones
+from tests.batch_jobs import write_small_model
 from tests.dicom_files import write_dicom
 from tests.training.toy import chances, read, tiny, write_dataset
 
@@ -43,6 +44,17 @@ def test_what_cannot_be_judged_gets_a_reason_and_no_prediction(cli, model, mixed
     assert list(rows["status"]) == ["graded", "error", "error"]
     assert list(rows["prediction"]) == ["clear", "", ""] and "blank" in rows["reason"][1]
     assert cli("predict", model, *mixed, "--out", tmp_path / "out")[0] == 2
+
+
+def test_a_dataframe_gives_a_dataframe_and_no_files(mixed, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := write_small_model(tmp_path / "small"))
+    before = sorted(tmp_path.rglob("*"))
+    written = retinakit.predict(folder, pd.DataFrame({"file": mixed, "patient": "007"}))
+    table = written.table
+    assert (written.path, sorted(tmp_path.rglob("*"))) == (None, before)
+    assert list(table["patient"]) == ["007"] * 3
+    assert list(table["p_c0"].between(0, 1)) == [True, False, False]
+    assert set(table["model"]) == {f"small {Card.read(folder).fingerprint}"}
 
 
 def test_a_screener_predicts_through_its_quality_checks(mixed, example_photo, tmp_path):

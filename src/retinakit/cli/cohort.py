@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 
 
 def cohort(
@@ -15,6 +15,8 @@ def cohort(
     ],
     horizon: Annotated[str, typer.Option(help="How far ahead to look, as 3y, 18m or 90d.")],
     out: Out,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     eye: Annotated[str, typer.Option(help="The eye to use: left, right or either.")] = "left",
     fellow_eye: Annotated[
         bool, typer.Option("--fellow-eye", help="Predict the second eye once the first has it.")
@@ -42,6 +44,8 @@ def cohort(
         codes=codes,
         horizon=horizon,
         out=out,
+        image=image or (),
+        images=images,
         eye=eye,
         fellow_eye=fellow_eye,
         exclude_codes=exclude_codes or (),

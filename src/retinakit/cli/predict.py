@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite, Scheduler
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, Scheduler
 from retinakit.cli.train import Slices
 
 if TYPE_CHECKING:
@@ -19,24 +19,35 @@ def predict(
     model: Annotated[str, typer.Argument(help="A model folder, or the word bundled.")],
     paths: Images,
     out: Out,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     slices: Slices = "middle",
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Apply a trained model to new images."""
     written = retinakit.predict(
-        model, paths, out=out, slices=slices, overwrite=overwrite, scheduler=scheduler
+        model,
+        paths,
+        out=out,
+        image=image or (),
+        images=images,
+        slices=slices,
+        overwrite=overwrite,
+        scheduler=scheduler,
     )
     conclude(written)
 
 
 def conclude(written: "Written") -> None:
-    show_problems(written.problems, written.path.name)
+    """Print a table's problems and summary, and exit with 1 if it has any."""
+    show_problems(written.problems, written.path.name if written.path else "the table")
     typer.echo(str(written))
     raise typer.Exit(1 if written.problems else 0)
 
 
 def show_problems(problems: list[tuple[str, str]], table: str) -> None:
+    """Print the first problems, and say which `table` has the rest."""
     for image, problem in problems[:_PROBLEMS_SHOWN]:
         typer.echo(f"{image}: {problem}", err=True)
     if (more := len(problems) - _PROBLEMS_SHOWN) > 0:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from retinakit.clinical.missing import UNKNOWN
-from retinakit.datasets.groups import linked_groups
+from retinakit.datasets.groups import fellow_eye_keys, linked_groups
 from retinakit.datasets.listing import Listing
 from retinakit.datasets.splits import Leak, find_leaks
 from retinakit.imaging.copies import Copies, Pair
@@ -17,6 +17,8 @@ from retinakit.tables.cells import folded
 
 @dataclass(frozen=True)
 class Audit:
+    """The copies, conflicting labels and leaks in a listing."""
+
     listing: Listing
     """Its groups take in the copies."""
     labels: tuple[str, ...]
@@ -30,16 +32,20 @@ class Audit:
 
     @property
     def leaking(self) -> NDArray[np.bool_]:
+        """(N,) whether the row's group lies in more than one split."""
         rows = [row for leak in self.leaks for row in leak.rows]
         return np.isin(np.arange(len(self.listing.paths)), rows)
 
     @property
     def copy_sets(self) -> int:
+        """The number of pictures that have copies."""
         return int((np.bincount(self.copies.groups) > 1).sum())
 
 
 def audit_listing(listing: Listing, labels: Sequence[str], copies: Copies) -> Audit:
-    groups = linked_groups(len(listing.paths), [listing.groups, copies.groups])
+    """Join the copies to the listing's groups, and compare their `labels` and splits."""
+    eyes = [] if "patient" in listing.table else [fellow_eye_keys(listing.paths)]
+    groups = linked_groups(len(listing.paths), [listing.groups, copies.groups, *eyes])
     joined = replace(listing, groups=groups)
     scores = {(pair.first, pair.second): pair.similarity for pair in copies.pairs}
     conflicts = {}

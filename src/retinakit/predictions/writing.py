@@ -10,21 +10,30 @@ from retinakit.clinical.grading import Status
 from retinakit.models.card import Card
 from retinakit.screening.result import RESULT_COLUMNS, Result
 
-_OURS = {"label", "prediction", "conformal_set", "status", "reason", "fitted", "run"}
+_OURS = {"label", "prediction", "conformal_set", "status", "reason", "fitted", "run", "model"}
 _OF_THE_INPUT = ("image", "patient", "eye", "eye_inferred")
 _ALSO_OURS = ("p_", "label_")
 
 
 def result_columns(card: Card) -> list[str]:
+    """The columns that a model's answer fills."""
     sets = ["conformal_set"] if card.calibration.conformal else []
     if card.task == "screening":
         verdict = [name for name in RESULT_COLUMNS if name not in _OF_THE_INPUT]
-        return list(dict.fromkeys(["prediction", *sets, *verdict]))
-    return ["prediction", *sets, *(f"p_{name}" for name in card.classes), "status", "reason"]
+        return list(dict.fromkeys(["prediction", *sets, *verdict, "model"]))
+    return [
+        "prediction",
+        *sets,
+        *(f"p_{name}" for name in card.classes),
+        "status",
+        "reason",
+        "model",
+    ]
 
 
 def predicted(card: Card, logits: NDArray[np.float64]) -> dict[str, object]:
-    graded = {"status": Status.GRADED, "reason": ""}
+    """The cells for a picture with these logits, after calibration."""
+    graded = {"status": Status.GRADED, "reason": "", "model": _model_cell(card)}
     if card.task == "regression":
         return {"prediction": f"{logits[0]:.7g}", **graded}
     decision = card.calibration.apply(logits, card.classes, multilabel=card.task == "multilabel")
@@ -39,7 +48,7 @@ def predicted(card: Card, logits: NDArray[np.float64]) -> dict[str, object]:
 def screened(card: Card, result: Result) -> dict[str, object]:
     """A screener's row: that of results.csv, with its findings as the prediction."""
     row: dict[str, object] = dict(result.row())
-    row["prediction"] = row["findings"]
+    row["prediction"], row["model"] = row["findings"], _model_cell(card)
     if result.p_referable is not None:
         members = card.calibration.screening_set(result.p_referable, result.probabilities)
         row["conformal_set"] = ";".join(members or ())
@@ -47,7 +56,13 @@ def screened(card: Card, result: Result) -> dict[str, object]:
 
 
 def failed(card: Card, reason: str) -> dict[str, object]:
-    return dict.fromkeys(result_columns(card)) | {"status": Status.ERROR, "reason": reason}
+    """The cells for a picture that has no answer."""
+    cells = {"status": Status.ERROR, "reason": reason, "model": _model_cell(card)}
+    return dict.fromkeys(result_columns(card)) | cells
+
+
+def _model_cell(card: Card) -> str:
+    return f"{card.name} {card.fingerprint}"
 
 
 def passed_through(card: Card, columns: Iterable[str]) -> dict[str, str]:
@@ -70,4 +85,5 @@ def passed_through(card: Card, columns: Iterable[str]) -> dict[str, str]:
 
 
 def renamed(cells: Mapping[Any, object], names: Mapping[str, str]) -> dict[str, object]:
+    """An input row's cells under the names that `passed_through` gave."""
     return {new: cells.get(old, "") for old, new in names.items()}

@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from distributed import Client, Future, KilledWorker
 
 from retinakit.errors import RetinakitError
-from retinakit.models.card import checksum
+from retinakit.files import checksum_or_none
 from retinakit.parallel import map_in_order
 from retinakit.progress import say
 from retinakit.runs.job import CRASHED, BatchItem, BatchJob, ItemResult, Work
@@ -29,6 +29,7 @@ _LOADING = threading.Lock()
 
 @contextmanager
 def connected(address: str) -> Iterator["Cluster"]:
+    """The cluster whose scheduler is at `address`."""
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -40,41 +41,42 @@ def connected(address: str) -> Iterator["Cluster"]:
 
 
 class Cluster:
+    """A connection to a Dask scheduler."""
+
     def __init__(self, client: Client, address: str) -> None:
         self._client, self._address = client, address
 
-    def outcomes(
+    def results(
         self,
         job: BatchJob,
         work: Work,
         positions: Iterable[int],
         task_at: Callable[[int], BatchItem],
     ) -> Generator[tuple[int, ItemResult], None, None]:
-        """In any order. `work` is the job as loaded here, which each worker's must match."""
+        """Each position's result, in any order. `work` is the job as loaded here."""
         on_worker = partial(_on_worker, job, work.fingerprint)
 
         def call_for(position: int) -> tuple[int, Callable[[], ItemResult]]:
-            task = task_at(position)
-            return position, partial(on_worker, task, _content_of(task.path))
+            return position, partial(on_worker, task_at(position))
 
         # Or workers too small for the model would die on every file in turn.
         if self._alone(on_worker) is None:
             raise RetinakitError("Workers die as they load the model. Have they enough memory?")
         lost = []
         with closing(map_in_order(call_for, positions)) as calls:
-            for position, outcome in self._finished(calls):
-                if outcome is None:
+            for position, result in self._finished(calls):
+                if result is None:
                     lost.append(position)
                 else:
                     # Tried again here: the fault may be the worker's, such as a missing decoder.
-                    yield position, work.attempt(task_at(position)) if outcome.error else outcome
+                    yield position, work.attempt(task_at(position)) if result.error else result
         # Dask gives up on every task that dying workers held, so only a run alone shows the cause.
         for position, call in map(call_for, lost):
             yield position, self._alone(call) or ItemResult(error=CRASHED)
 
     def _alone(self, call: Callable[[], ItemResult]) -> ItemResult | None:
-        [(_, outcome)] = self._finished(iter([(0, call)]))
-        return outcome
+        [(_, result)] = self._finished(iter([(0, call)]))
+        return result
 
     def _finished(
         self, calls: Iterator[tuple[int, Callable[[], ItemResult]]]
@@ -96,18 +98,18 @@ class Cluster:
                     return
                 try:
                     future = done.get(timeout=_SECONDS_BETWEEN_CHECKS)
-                    outcome = future.result(_SECONDS_TO_FETCH)
+                    result = future.result(_SECONDS_TO_FETCH)
                 except Empty:
                     continue
                 except TimeoutError:  # lost with its worker, and being computed again
                     future.add_done_callback(done.put)
                     continue
                 except KilledWorker:
-                    outcome = None
-                yield sent.pop(future), outcome
+                    result = None
+                yield sent.pop(future), result
 
     def _threads(self) -> int:
-        """Of all workers together, once there are any: a queue may start or replace them late."""
+        """The number of all workers' threads, once there are any: a queue may start them late."""
         if not (threads := self._client.nthreads()):
             say(f"Waiting up to {_MINUTES_WITHOUT_WORKERS} minutes for a worker.")
             self._client.wait_for_workers(1, timeout=60 * _MINUTES_WITHOUT_WORKERS)
@@ -128,18 +130,17 @@ class Cluster:
             ) from error
 
 
-def _on_worker(
-    job: BatchJob, fingerprint: str, task: BatchItem | None = None, content: str | None = None
-) -> ItemResult:
-    """`content` is the checksum of the file as the sender reads it. With no task, only load."""
+def _on_worker(job: BatchJob, fingerprint: str, task: BatchItem | None = None) -> ItemResult:
+    """Run a task, if the worker sees the same file as the sender. With no task, only load."""
     try:
         with _LOADING:
             work = _loaded(job, fingerprint)
         if task is None:
             return ItemResult()
-        if content is None:
+        if task.checksum is None:
             return ItemResult(error="cannot be read on the machine that sent it")
-        if (found := _content_of(task.path)) != content:
+        found = _volume_checksum(task.path, task.checksum) if task.slice else None
+        if found != task.checksum and (found := checksum_or_none(task.path)) != task.checksum:
             fault = "cannot read" if found is None else "has another file at"
             raise RetinakitError(f"it {fault} {task.path}.")
         return work.attempt(task)
@@ -158,15 +159,7 @@ def _loaded(job: BatchJob, fingerprint: str) -> Work:
     return work
 
 
-def _content_of(path: Path) -> str | None:
-    try:
-        status = path.stat()
-        return _checksum(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    except (OSError, ValueError):
-        return None
-
-
 # A volume's slices come one after another.
 @lru_cache(maxsize=64)
-def _checksum(path: Path, *_version: int) -> str:
-    return checksum(path)
+def _volume_checksum(path: Path, _expected: str) -> str | None:
+    return checksum_or_none(path)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Protocol
 
 from retinakit.clinical.identity import Identity
-from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import picture_of
 from retinakit.models.card import model_folder
+from retinakit.runs.scans import attempted
 
 CRASHED = "cannot be read: it crashed every process that tried"
 
@@ -19,19 +20,24 @@ _DESCRIPTIONS = ("card.json", "backbone.json", "config.json")
 
 @dataclass(frozen=True)
 class BatchItem:
-    """All that decides an outcome, besides the model and the file's content."""
+    """One picture of a batch, with all that decides its result besides the model."""
 
     path: Path
     slice: str
     identity: Identity
+    checksum: str | None
+    """That of the file; None if it cannot be read."""
 
     @property
     def source(self) -> ImageSource:
+        """What `decode` takes."""
         return picture_of(self.path, int(self.slice)) if self.slice else self.path
 
 
 @dataclass(frozen=True)
 class ItemResult:
+    """What a job gives for one picture, or why it could not."""
+
     content: bytes = b""
     """In the job's own format, which is never pickle: it is read back from the output folder."""
     error: str = ""
@@ -43,34 +49,30 @@ class Work:
 
     run: Callable[[BatchItem], ItemResult]
     deciding: str
-    """Differs between any two models or options that could give different outcomes."""
+    """Differs between any two models or options that could give different results."""
     columns: tuple[str, ...] = ()
     """Those that this model adds to the command's table."""
 
     @property
     def fingerprint(self) -> str:
+        """Differs between any two versions, models or options."""
         return f"retinakit {version('retinakit')}, {self.deciding}"
 
     def attempt(self, task: BatchItem) -> ItemResult:
-        try:
-            return self.run(task)
-        except UnreadableImageError as error:
-            return ItemResult(error=str(error))
-        except RetinakitError:
-            raise
-        # Or one odd file would stop an archive at the same place on every attempt.
-        except Exception as error:
-            return ItemResult(error=f"could not be processed: {error!r}")
+        """Run on one picture. A fault of that picture becomes its result's error."""
+        result = attempted(lambda: self.run(task))
+        return ItemResult(error=str(result)) if isinstance(result, UnreadableImageError) else result
 
 
 class BatchJob(Hashable, Protocol):
-    """Small and frozen: it travels to a cluster's workers, and each loads the model itself."""
+    """A command's model and options. It travels to a cluster's workers, so it must be small."""
 
-    def load(self, *, concurrent: bool) -> Work: ...
+    def load(self, *, concurrent: bool) -> Work:
+        """Load the model. `concurrent` says that several threads will share it."""
 
 
 def portable(model: str) -> str:
-    """A model's name that means the same from any working folder, as a worker's is another."""
+    """A name for the model that means the same from any working folder, such as a worker's."""
     if model == "bundled":
         return model
     path = model_folder(model) or Path(model)

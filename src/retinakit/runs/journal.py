@@ -1,83 +1,79 @@
-"""The outcomes of an unfinished batch, in SQLite, which also keeps a second run out."""
+"""The results of an unfinished batch, and the files that were in hand when it crashed."""
 
-import sqlite3
-import zlib
-from collections.abc import Iterable
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from retinakit.errors import RetinakitError
+from retinakit.progress import say
 from retinakit.runs.job import ItemResult
+from retinakit.runs.output import write_errors
+from retinakit.runs.store import Store
 
-# With the lock held throughout, the log needs no shared memory and so works on a network drive.
-# A power cut may lose the last commits, but not the order of them.
-_SET_UP = """
-PRAGMA locking_mode = EXCLUSIVE;
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-BEGIN EXCLUSIVE;
-CREATE TABLE IF NOT EXISTS outcomes (key BLOB PRIMARY KEY, error BLOB, crc INTEGER, content BLOB);
-CREATE TABLE IF NOT EXISTS begun (key BLOB PRIMARY KEY, times INTEGER);
-COMMIT;
-"""
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_BEGUN, _ANY_RESULT = b"begun ", b"any result"
 
 
 class Journal:
-    """Raises `sqlite3.Error` with the code SQLITE_BUSY if another run has it open."""
+    """Each entry holds the checksum of its file, so that a replaced file is done again."""
 
-    def __init__(self, folder: Path) -> None:
-        path = folder / "journal.sqlite"
-        if not self._opened_whole(path):
-            # A drive that reorders writes can leave it so, and all that it held can be redone.
-            for damaged in folder.glob(f"{path.name}*"):
-                damaged.unlink()
-            self._opened_whole(path)
-
-    def _opened_whole(self, path: Path) -> bool:
-        self._database, whole = sqlite3.connect(path, timeout=0), False
-        try:
-            self._database.executescript(_SET_UP)
-            whole = self._database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode not in _DAMAGED:
-                raise
-        finally:
-            if not whole:
-                self.close()
-        return whole
-
-    def close(self) -> None:
-        self._database.close()
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     @property
     def empty(self) -> bool:
-        query = "SELECT 1 FROM outcomes WHERE error = x'' LIMIT 1"
-        return self._database.execute(query).fetchone() is None
+        """Whether it holds nothing but errors."""
+        return self._store.get(_ANY_RESULT) is None
 
-    def get(self, key: bytes) -> ItemResult | None:
-        query = "SELECT error, crc, content FROM outcomes WHERE key = ?"
-        match self._database.execute(query, [key]).fetchone():
-            case bytes(error), crc, bytes(content) if crc == zlib.crc32(error + content):
-                return ItemResult(content, error.decode(errors="surrogatepass"))
-        return None
+    def get(self, key: bytes) -> tuple[str | None, ItemResult] | None:
+        """The checksum and the result that were last put under `key`."""
+        if (value := self._store.get(key)) is None:
+            return None
+        head, _, content = value.partition(b"\n")
+        checksum, error = json.loads(head)
+        return checksum, ItemResult(content, error)
 
-    def put(self, key: bytes, outcome: ItemResult) -> None:
-        error = outcome.error.encode(errors="surrogatepass")  # it may quote any file name
-        row = key, error, zlib.crc32(error + outcome.content), outcome.content
-        with self._database:
-            self._database.execute("INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?)", row)
+    def put(self, key: bytes, checksum: str | None, result: ItemResult) -> None:
+        """Record the result for a file with this checksum."""
+        value = json.dumps([checksum, result.error]).encode() + b"\n" + result.content
+        self._store.put([(key, value), *[(_ANY_RESULT, b"")] * (not result.error)])
 
-    def begin(self, key: bytes) -> None:
-        """Unless `end` follows, this counts as a crash."""
-        with self._database:
-            self._database.execute(
-                "INSERT INTO begun VALUES (?, 1) ON CONFLICT (key) DO UPDATE SET times = times + 1",
-                [key],
-            )
+    def begin(self, key: bytes, checksum: str | None) -> None:
+        """Note that a file is in hand. Unless `end` follows, this counts as a crash."""
+        crashed, times = self.crashes(key)
+        begun = json.dumps([checksum, times * (crashed == checksum) + 1])
+        self._store.put([(_BEGUN + key, begun.encode())])
 
     def end(self, keys: Iterable[bytes]) -> None:
-        with self._database:
-            self._database.executemany("DELETE FROM begun WHERE key = ?", zip(keys))
+        """Note that these files are no longer in hand."""
+        self._store.delete(_BEGUN + key for key in keys)
 
-    def crashes(self) -> dict[bytes, int]:
-        """By key, how many attempts died with it in hand."""
-        return dict(self._database.execute("SELECT key, times FROM begun"))
+    def crashes(self, key: bytes) -> tuple[str | None, int]:
+        """The checksum of the file that was in hand at a crash, and how many times it was."""
+        checksum, times = json.loads(self._store.get(_BEGUN + key) or "[null, 0]")
+        return checksum, times
+
+
+@contextmanager
+def journal_in(folder: Path, *, resumable: bool) -> Iterator[Journal]:
+    """Open the journal, which keeps a second run out.
+
+    It holds patients' data, so it stays only while it can save work.
+    """
+    useful = True
+    with write_errors(folder.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with Store(folder / "journal.sqlite", exclusive=True) as store:
+                journal = Journal(store)
+                try:
+                    yield journal
+                    useful = False
+                except (RetinakitError, KeyboardInterrupt):
+                    if useful := resumable and not journal.empty:
+                        say(f"The work so far is kept in {folder}; the next attempt resumes it.")
+                    raise
+        finally:
+            if not useful:
+                shutil.rmtree(folder)

@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -129,9 +128,8 @@ def write_errors(folder: Path) -> Iterator[None]:
     """Turn a full or read-only disk into an error of one line."""
     try:
         yield
-    except (OSError, sqlite3.Error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise RetinakitError(f"Cannot write to {folder}: {cause}.") from error
+    except OSError as error:
+        raise RetinakitError(f"Cannot write to {folder}: {error.strerror or error}.") from error
 
 
 def _files(folder: Path, names: Iterable[str]) -> Iterator[str]:

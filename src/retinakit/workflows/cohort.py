@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -13,13 +13,15 @@ import pandas as pd
 from retinakit.datasets.cohorts.codes import Codes
 from retinakit.datasets.cohorts.records import read_events, read_scans
 from retinakit.datasets.cohorts.selection import Cohort, Step, read_horizon
-from retinakit.datasets.inputs import StrPath
 from retinakit.datasets.listing import SPLITS, standard_splits
 from retinakit.errors import RetinakitError
-from retinakit.runs.output import claim_output
+from retinakit.files import StrPath
+from retinakit.runs.output import Output
 from retinakit.tables.faults import Faults
-from retinakit.tables.reading import image_path, read_table
-from retinakit.tables.spreadsheet import write_table
+from retinakit.tables.locate import locate
+from retinakit.tables.reading import read_table
+from retinakit.tables.source import SourceLike, as_source
+from retinakit.tables.spreadsheet import write_frame
 
 _OUTPUTS = ("cohort.csv", "cohort_fundus.csv", "cohort_oct.csv", "exclusions.csv")
 _WRITTEN_COLUMNS = ("label", "split", "event_date")
@@ -27,8 +29,10 @@ _WRITTEN_COLUMNS = ("label", "split", "event_date")
 
 @dataclass(frozen=True)
 class CohortSummary:
+    """A cohort, and how many patients each step excluded."""
+
     table: pd.DataFrame
-    """The rows of `cohort.csv`."""
+    """The rows of `cohort.csv`, with paths that lead from the working folder."""
     steps: list[Step]
     notes: list[str]
 
@@ -37,27 +41,31 @@ class CohortSummary:
 
 
 def cohort(
-    scans: StrPath,
-    events: StrPath,
+    scans: SourceLike,
+    events: SourceLike,
     *,
     codes: str | Sequence[str],
     horizon: str,
-    out: StrPath,
+    out: StrPath | None = None,
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     eye: str = "left",
     fellow_eye: bool = False,
     exclude_codes: str | Sequence[str] = (),
     study_end: str | date | None = None,
     controls_per_case: int | None = None,
     max_age_gap: float = 2.0,
-    splits_from: StrPath | None = None,
+    splits_from: SourceLike | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> CohortSummary:
     """Label one visit a patient by whether one of `codes` was first recorded within `horizon`.
 
+    The tables are paths or DataFrames, and files are written only if `out` is given.
     docs/cohorts.md gives the tables' columns and the rule of each step.
     """
-    scans, out = Path(scans), Path(out)
+    scans, inputs = as_source(scans, image=image, images=images), [scans, events, splits_from]
+    output = None if out is None else Output(out, _OUTPUTS, overwrite=overwrite, inputs=inputs)
     outcome, excluded = Codes(codes), Codes(exclude_codes)
     span, end = read_horizon(horizon), _study_end(study_end)
     if not outcome:
@@ -66,10 +74,10 @@ def cohort(
         raise RetinakitError(f"The eye must be left, right or either, not {eye!r}.")
     if controls_per_case is not None and controls_per_case < 1:
         raise RetinakitError("Matching needs at least one control for each case.")
-    typed, values = read_scans(scans)
+    typed, values, folder = read_scans(scans)
     if controls_per_case and values["age"].isna().all():
         raise RetinakitError(f"Matching needs an age or birth_date column in {scans}.")
-    diagnoses = read_events(Path(events), values, outcome, excluded, by_eye=fellow_eye)
+    diagnoses = read_events(as_source(events), values, outcome, excluded, by_eye=fellow_eye)
 
     chosen = Cohort(values, diagnoses)
     if fellow_eye:
@@ -84,19 +92,28 @@ def cohort(
         chosen.match_ages(controls_per_case, max_age_gap, seed)
     if chosen.scans.empty:
         raise RetinakitError(f"No patient is left.\n{_flow(chosen.steps)}")
-    chosen.split(seed, _given_splits(Path(splits_from)) if splits_from else {})
+    chosen.split(seed, {} if splits_from is None else _given_splits(splits_from))
 
-    table = _dataset_table(typed, chosen.scans, scans, out)
-    notes = _notes(chosen.scans, outcome, end)
-    claim_output(out, _OUTPUTS, overwrite=overwrite)
-    tables = {"cohort.csv": table}
-    if "modality" in table:
-        tables |= {f"cohort_{kind}.csv": rows for kind, rows in table.groupby("modality")}
-    for name, rows in tables.items():
-        columns, cells = list(rows.columns), rows.to_numpy(object).tolist()
-        write_table(out / name, columns, (dict(zip(columns, row, strict=True)) for row in cells))
-    write_table(out / "exclusions.csv", [f.name for f in fields(Step)], map(asdict, chosen.steps))
-    return CohortSummary(table, chosen.steps, notes)
+    table = _dataset_table(typed, chosen.scans, folder)
+    if output:
+        _write(output, table, chosen.steps)
+    return CohortSummary(table, chosen.steps, _notes(chosen.scans, outcome, end))
+
+
+def _write(output: Output, table: pd.DataFrame, steps: Sequence[Step]) -> None:
+    @cache
+    def from_out(folder: Path) -> Path:
+        with suppress(ValueError):  # on another drive
+            return Path(os.path.relpath(folder.resolve(), output.folder.resolve()))
+        return folder.absolute()
+
+    paths = map(Path, table["image"])
+    table = table.assign(image=[(from_out(x.parent) / x.name).as_posix() for x in paths])
+    with output.writing() as folder:
+        write_frame(folder / "cohort.csv", table)
+        for kind, rows in table.groupby("modality") if "modality" in table else ():
+            write_frame(folder / f"cohort_{kind}.csv", rows)
+        write_frame(folder / "exclusions.csv", pd.DataFrame(steps))
 
 
 def _study_end(given: str | date | None) -> pd.Timestamp | None:
@@ -107,35 +124,23 @@ def _study_end(given: str | date | None) -> pd.Timestamp | None:
     return None if day is None else pd.Timestamp(day)
 
 
-def _given_splits(path: Path) -> dict[str, str]:
+def _given_splits(path: SourceLike) -> dict[str, str]:
     table, faults = read_table(path, required=("patient", "split")), Faults(path)
     splits = standard_splits(table["split"], faults)
     faults.raise_any()
     return dict(zip(table["patient"].str.casefold(), splits, strict=True))
 
 
-def _dataset_table(
-    typed: pd.DataFrame, chosen: pd.DataFrame, source: Path, out: Path
-) -> pd.DataFrame:
-    @cache
-    def folder_from_out(folder: Path) -> Path:
-        with suppress(ValueError):  # on another drive
-            return Path(os.path.relpath(folder.resolve(), out.resolve()))
-        return folder.absolute()
-
-    def from_out(cell: str) -> str:
-        path = image_path(source, cell)
-        return (folder_from_out(path.parent) / path.name).as_posix()
-
+def _dataset_table(typed: pd.DataFrame, chosen: pd.DataFrame, folder: Path) -> pd.DataFrame:
     table = typed.loc[chosen.index].rename(columns={c: f"scan_{c}" for c in _WRITTEN_COLUMNS})
-    table["image"] = table["image"].map(from_out)
+    table["image"] = [str(locate(folder, cell)) for cell in table["image"]]
     for column in table.columns.intersection(["eye", "modality"]):
         table[column] = chosen[column]
     if "birth_date" in table:
         table["age"] = chosen["age"].round(1)
     for column in ("date", "event_date"):
         table[column] = chosen[column].dt.strftime("%Y-%m-%d")
-    return table.assign(label=chosen["label"], split=chosen["split"])
+    return table.assign(label=chosen["label"], split=chosen["split"]).reset_index(drop=True)
 
 
 def _flow(steps: Sequence[Step]) -> str:

@@ -1,12 +1,12 @@
 """`retinakit predict`: any model folder's answers for new images, without PyTorch."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from retinakit.clinical.grading import Status
-from retinakit.datasets.inputs import Paths, StrPath, as_paths
+from retinakit.files import StrPath
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
 from retinakit.models.card import Card, model_folder
@@ -24,6 +24,7 @@ from retinakit.runs.job import BatchItem, ItemResult, Work, portable
 from retinakit.runs.output import Output
 from retinakit.runs.scans import Written, collect_scans
 from retinakit.screening.screener import Screener
+from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import row_writer
 
 _TABLE = "predictions.csv"
@@ -31,18 +32,23 @@ _TABLE = "predictions.csv"
 
 def predict(
     model: StrPath,
-    paths: Paths,
+    paths: Sources,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     slices: Slices = "middle",
     overwrite: bool = False,
     scheduler: str | None = None,
 ) -> Written:
-    """Every input gets a row in predictions.csv; a table's other columns pass through.
+    """Apply a model to files, folders, tables or DataFrames. A table's other columns pass through.
 
-    An interrupted run resumes when repeated. `scheduler` is the address of a Dask cluster.
+    Every input gets a row in the result's `table`, and in `out`/predictions.csv if `out` is given;
+    an interrupted run then resumes when repeated. `image` names a table's columns that name files,
+    and `images` their folder. `scheduler` is the address of a Dask cluster.
     """
-    paths = as_paths(paths)
+    paths = as_sources(paths, image=image, images=images)
+    output = None if out is None else Output(out, [_TABLE], overwrite=overwrite, inputs=paths)
     job = _Predicting(portable(str(model)))
     card, scans = Card.read(job.folder), collect_scans(paths, slices)
     given = dict.fromkeys(name for scan in scans for name in scan.input.cells)
@@ -54,22 +60,21 @@ def predict(
         *["fitted"] * bool(card.calibration.fitted_on),
         *dict.fromkeys(names.values()),
     ]
-    output, problems = Output(out, [_TABLE], overwrite=overwrite, inputs=paths), []
-    with (
-        run_batch(job, scans, output, "Predicting", scheduler=scheduler) as batch,
-        row_writer(batch.folder / _TABLE, columns) as write,
-    ):
-        for scan, outcome in batch:
-            item = scan.input
-            if outcome.content:
-                cells = json.loads(outcome.content)
-            else:
-                fitted = card.calibration.was_fitted_on(item.path)
-                cells = {**failed(card, outcome.error), "fitted": fitted}
-            if outcome.error:
-                problems.append((item.name, outcome.error))
-            write({**renamed(item.cells, names), "image": item.name, "slice": scan.slice, **cells})
-    return Written(Path(out, _TABLE), len(scans), problems)
+    problems = []
+    with run_batch(job, scans, output, "Predicting", scheduler=scheduler) as batch:
+        with row_writer(batch.folder / _TABLE, columns) as write:
+            for scan, result in batch:
+                item = scan.input
+                if result.content:
+                    cells = json.loads(result.content)
+                else:
+                    fitted = card.calibration.was_fitted_on(item.path)
+                    cells = {**failed(card, result.error), "fitted": fitted}
+                if result.error:
+                    problems.append((item.name, result.error))
+                key = {"image": item.name, "slice": scan.slice}
+                write({**renamed(item.cells, names), **key, **cells})
+        return batch.written(_TABLE, problems)
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class _Predicting:
 
 
 def answerer(folder: Path, *, concurrent: bool) -> Callable[[ImageSource], Mapping[str, object]]:
-    """From a picture to its cells of `result_columns`."""
+    """A function from a picture to its cells of `result_columns`."""
     card = Card.read(folder)
     if card.task == "screening":
         # Through the quality checks, so that no unusable photograph is called healthy.

@@ -8,10 +8,14 @@ import pandas as pd
 from retinakit.clinical.identity import EYE_SPELLINGS
 from retinakit.clinical.missing import known_id
 from retinakit.datasets.cohorts.codes import Codes
+from retinakit.datasets.listing import refuse_rounded
 from retinakit.errors import RetinakitError
+from retinakit.progress import say
 from retinakit.tables.cells import by_value, folded, read_dates, read_numbers
 from retinakit.tables.faults import Faults
+from retinakit.tables.images import read_image_table
 from retinakit.tables.reading import read_table
+from retinakit.tables.source import Source
 
 BOTH = "both"
 
@@ -25,17 +29,17 @@ _NO_PATIENT = "the patient cell is empty or a placeholder"
 _DAYS_A_YEAR = 365.25
 
 
-def read_scans(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The table as typed, and its patient, date, eye, modality, age and follow_up_end as values."""
+def read_scans(path: Source) -> tuple[pd.DataFrame, pd.DataFrame, Path]:
+    """The table as typed, its known columns as values, and the folder of its images."""
     optional = ("modality", "age", "birth_date", "follow_up_end")
-    table = read_table(path, required=("image", "patient", "date"), optional=optional)
+    table, folder = read_image_table(path, required=("patient", "date"), optional=optional)
     if table.empty:
         raise RetinakitError(f"{path} lists no scans.")
     faults = Faults(path)
     cells = table.reindex(columns=["patient", "date", "eye", *optional], fill_value="").astype(str)
     scans = pd.DataFrame(
         {
-            "patient": _patients(cells),
+            "patient": _patients(cells, faults),
             "date": read_dates(cells["date"], faults),
             "eye": _spelled(cells["eye"], _EYES, faults),
             "modality": _spelled(cells["modality"], _MODALITIES, faults)
@@ -52,11 +56,11 @@ def read_scans(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     faults.raise_any()
     faults.add_all(scans["date"].isna(), "the date is missing")
     faults.raise_any()
-    return table, scans
+    return table, scans, folder
 
 
 def read_events(
-    path: Path, scans: pd.DataFrame, codes: Codes, excluded: Codes, *, by_eye: bool
+    path: Source, scans: pd.DataFrame, codes: Codes, excluded: Codes, *, by_eye: bool
 ) -> pd.DataFrame:
     """Each diagnosis's patient, date and eye, and whether it is the `outcome` or `excluding`."""
     table = read_table(path, required=("patient", "code", "date", *["eye"] * by_eye))
@@ -64,12 +68,14 @@ def read_events(
     distinct = table["code"].unique().tolist()
     events = pd.DataFrame(
         {
-            "patient": _patients(table),
+            "patient": _patients(table, faults),
             "date": read_dates(table["date"], faults),
             "outcome": table["code"].isin(list(filter(codes.match, distinct))),
             "excluding": table["code"].isin(list(filter(excluded.match, distinct))),
         }
     )
+    if any(map(str.isdigit, codes.text)) and (words := list(filter(_has_no_code, distinct))):
+        say(f"{path}: cells such as {words[0]!r} hold no code, and count as another diagnosis.")
     if by_eye:
         eyes = {text: eye for text, eye in _EVENT_EYES.items() if eye}
         events["eye"] = _spelled(table["eye"][events["outcome"]], eyes, faults)
@@ -87,7 +93,12 @@ def read_events(
     return events
 
 
-def _patients(table: pd.DataFrame) -> pd.Series:
+def _has_no_code(cell: str) -> bool:
+    return bool(known_id(cell)) and not any(map(str.isdigit, cell))
+
+
+def _patients(table: pd.DataFrame, faults: Faults) -> pd.Series:
+    refuse_rounded(table["patient"], faults)
     return by_value(table["patient"], known_id).astype(str).str.casefold()
 
 
