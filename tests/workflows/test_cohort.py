@@ -1,6 +1,6 @@
 """Worked examples: each patient's name says what should become of them."""
 
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 
 import pandas as pd
@@ -165,6 +165,15 @@ def test_dataframes_with_two_eyes_a_row_need_no_files(tmp_path, monkeypatch):
     rows = table[["image", "patient", "label"]].to_numpy().tolist()
     assert rows == [["a", "007", 1], ["c", "008", 0]]
     assert not list(tmp_path.iterdir())
+
+
+def test_output_redirected_under_a_windows_code_page(build, cli, tmp_path, monkeypatch):
+    build()
+    monkeypatch.setattr("sys.stdout", stdout := TextIOWrapper(BytesIO(), "cp1252"))
+    tables = tmp_path / "scans.csv", tmp_path / "events.csv"
+    options = "--codes", "I50", "--horizon", "3y", "--out", tmp_path / "结果"
+    assert cli("cohort", *tables, *options)[0] == 0
+    assert stdout.buffer.getvalue().strip().endswith(rb"\u7ed3\u679c.")
 
 
 def test_code_ranges():

@@ -1,5 +1,6 @@
 """The `retinakit` command: one thin module a command, each importing its workflow when run."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -63,6 +64,11 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. An error that the user can act on is one message and exit code 2."""
+    for stream in (sys.stdout, sys.stderr):
+        # Redirected on Windows, they have a code page that lacks most of the world's letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app()
     except (RetinakitError, OSError) as error:
