@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from retinakit.clinical.conditions import CONDITION_IDS
+from retinakit.clinical.conditions import CONDITION_IDS, CONDITIONS
 from retinakit.clinical.probabilities import Probabilities
 from retinakit.datasets.targets import Task
+from retinakit.models.card import BUNDLED, Card
 from retinakit.predictions.arrays import Predictions
 
 
@@ -57,23 +58,31 @@ def screening_logits(rng, conditions, sharpness=1.0):
     return sharpness * logits
 
 
-def results_table(logits, threshold=0.5):
-    """results.csv as `screen` writes it."""
-    from retinakit.clinical.grading import grade
-    from retinakit.clinical.identity import Identity
-    from retinakit.screening.result import Result
-
-    rows = []
+def results_table(logits, model=BUNDLED):
+    """results.csv from a screener that reports the likeliest condition of each photograph."""
+    card, rows = Card.read(model), []
     for number, outputs in enumerate(logits):
         chances = Probabilities.from_logits(outputs)
-        result = Result(
-            f"photos/{number:04}.jpg",
-            Identity(),
-            grade(chances, threshold),
-            p_referable=chances.referable,
-            probabilities=dict(zip(CONDITION_IDS, chances.conditions, strict=True)),
+        by_id = dict(zip(CONDITION_IDS, chances.conditions, strict=True))
+        likeliest = CONDITIONS[chances.conditions.argmax()]
+        rows.append(
+            {
+                "image": f"photos/{number:04}.jpg",
+                "status": "graded",
+                "reason": "",
+                "referable": likeliest.referable,
+                "p_referable": chances.referable,
+                "urgency": likeliest.urgency,
+                "findings": likeliest.id,
+                **{f"p_{name}": chance for name, chance in by_id.items()},
+                "dr_level": "none",
+                "referable_dr_score": by_id["1.0"] + by_id["1.1"],
+                "sight_threatening_dr_score": by_id["1.1"],
+                "oedema_score": by_id["1.0"] / 2,
+                "p_urgent": max(by_id[x.id] for x in CONDITIONS if x.urgency == "urgent"),
+                "model": f"{card.name} {card.fingerprint}",
+            }
         )
-        rows.append(result.row())
     return pd.DataFrame(rows, dtype=object)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from retinakit import RetinakitError
 from retinakit.datasets.targets import Task
-from retinakit.predictions.alignment import aligned, main_view
+from retinakit.predictions.alignment import aligned, main_question
 from retinakit.predictions.reading import read_predictions
 from tests.prediction_tables import multiclass_table, results_table, saved, screening_logits
 
@@ -14,7 +14,7 @@ def read(tmp_path):
     def read(text, truth=None, **options):
         (tmp_path / "p.csv").write_text(text)
         (tmp_path / "truth.csv").write_text(truth or "")
-        return main_view(
+        return main_question(
             read_predictions(tmp_path / "p.csv", truth and tmp_path / "truth.csv", **options)
         )
 
@@ -136,7 +136,7 @@ def test_tables_are_aligned_or_their_difference_is_named(tmp_path):
         paths = {"a": saved(table, tmp_path / "a.csv"), "b": saved(other, tmp_path / "b.csv")}
         return aligned({name: read_predictions(path) for name, path in paths.items()})
 
-    a, b = map(main_view, pair(table.iloc[::-1, ::-1].assign(patient="1")).values())
+    a, b = map(main_question, pair(table.iloc[::-1, ::-1].assign(patient="1")).values())
     assert np.array_equal(a.scores, b.scores)
     assert not a.independent
     for other, message in [
@@ -152,18 +152,18 @@ class TestScreeningResults:
     CONDITIONS = ("0.0", "1.0", "0.2", "6")
 
     @pytest.fixture
-    def views(self, tmp_path):
+    def questions(self, tmp_path):
         results = results_table(screening_logits(np.random.default_rng(1), self.CONDITIONS, 3))
         results.loc[0, ["status", "referable", "findings"]] = "retake", None, None
         results.loc[3, "reason":] = None
         results.loc[3, "status"] = "error"
 
-        def views(**labels):
+        def questions(**labels):
             truth = pd.DataFrame({"image": [f"000{n}.jpg" for n in range(4)], **labels})
             paths = saved(results, tmp_path / "results.csv"), saved(truth, tmp_path / "t" / "t.csv")
             return read_predictions(*paths)
 
-        return views
+        return questions
 
     @pytest.mark.parametrize(
         "labels",
@@ -176,17 +176,19 @@ class TestScreeningResults:
             {"referable": [0, 1, 0, 1]},
         ],
     )
-    def test_labels_may_be_conditions_or_answers_and_the_ungraded_are_referred(self, views, labels):
-        referral = views(**labels)["referral"]
+    def test_labels_may_be_conditions_or_answers_and_the_ungraded_are_referred(
+        self, questions, labels
+    ):
+        referral = questions(**labels)["referral"]
         assert referral.truth.ravel().tolist() == [0, 1, 0, 1]
         assert referral.called.ravel().tolist() == [True, True, False, True]
         assert referral.scores[0, [0, 3], 0].tolist() == [1, 1]
 
-    def test_an_ungraded_photograph_is_never_called_normal(self, views):
-        conditions = views(label=self.CONDITIONS)["conditions"]
+    def test_an_ungraded_photograph_is_never_called_normal(self, questions):
+        conditions = questions(label=self.CONDITIONS)["conditions"]
         called = [conditions.classes[place] for place in conditions.called[0].argmax(axis=1)]
         assert called[0] == called[3] == "29.0"
 
-    def test_retinopathy_grades_are_not_taken_for_condition_ids(self, views):
+    def test_retinopathy_grades_are_not_taken_for_condition_ids(self, questions):
         with pytest.raises(RetinakitError, match="may be grades"):
-            views(label=[0, 1, 2, 4])
+            questions(label=[0, 1, 2, 4])

@@ -149,3 +149,18 @@ def test_classes_that_nobody_has_do_not_raise_the_mean_specificity():
     table = arrays(np.eye(9)[[0, 0, 1, 1]], np.eye(9)[[0, 1, 0, 1]], task=Task.MULTICLASS)
     specificity = summarise(table, FEW).overall["specificity"]
     assert (specificity.value, specificity.reason) == (0.5, "over 2 of 9 classes")
+
+
+def test_limits_of_agreement_and_icc_follow_their_definitions():
+    rng = np.random.default_rng(4)
+    truth = rng.normal(60, 10, 40)
+    pair = np.column_stack([truth, 0.8 * truth + rng.normal(15, 4, 40)])
+    overall = summarise(arrays(*pair.T, task=Task.REGRESSION), FEW).overall
+    gaps = pair[:, 1] - pair[:, 0]
+    limits = [overall[f"{end}_limit_of_agreement"].value for end in ("lower", "upper")]
+    assert limits == pytest.approx(gaps.mean() + np.array([-1.96, 1.96]) * gaps.std(ddof=1), 1e-4)
+    # Shrout and Fleiss' two-way analysis of variance.
+    rows, raters = 2 * pair.mean(axis=1).var(ddof=1), 40 * pair.mean(axis=0).var(ddof=1)
+    error = (((pair - pair.mean()) ** 2).sum() - 39 * rows - raters) / 39
+    icc = (rows - error) / (rows + error + 2 * (raters - error) / 40)
+    assert overall["icc"].value == pytest.approx(icc)

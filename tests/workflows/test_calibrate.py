@@ -92,7 +92,7 @@ def test_photographs_that_fitted_it_are_refused_as_its_test_under_any_name(model
         for name in table["image"]:
             (tmp_path / folder / name).write_text(mark + name)
     tuned = retinakit.calibrate(tmp_path / "old" / "p.csv", model=model(), out=tmp_path).model
-    options = {"model": tuned, "out": tmp_path / "out", "draws": 20}
+    options = {"model": tuned, "draws": 20}
     figures = retinakit.evaluate(tmp_path / "new" / "p.csv", **options).metrics["per_class"]["a"]
     assert figures["coverage"]["value"] >= 0.9
     assert 1 <= figures["set_size"]["value"] <= 3
@@ -119,14 +119,16 @@ def test_a_clinic_tunes_a_screener_to_its_own_grades(cli, model, tmp_path, colum
     conditions = np.array(["0.0", "0.1", "1.0", "6"] * 60)
     referable = conditions > "1"
     logits = screening_logits(np.random.default_rng(0), conditions, 2)
-    results = results_table(logits)
+    given = model("screening", Card.read(BUNDLED).classes, thresholds={"referable": 0.5})
+    results = results_table(logits, given)
     labels = conditions if column == "label" else np.where(referable, "yes", "no")
     truth = saved(pd.DataFrame({"image": results["image"], column: labels}), tmp_path / "t.csv")
-    given = model("screening", Card.read(BUNDLED).classes, thresholds={"referable": 0.5})
     inputs = saved(results, tmp_path / "results.csv"), "--truth", truth
-    (given / "selftest.json").write_text("{}")
+    others = ("selftest.json", "earlier/card.json")
+    for name in others:
+        saved(results, given / name)
     assert cli("calibrate", *inputs, "--model", given, "--out", tmp_path)[0] == 0
-    assert (tmp_path / "model" / "selftest.json").read_text() == "{}"
+    assert all((tmp_path / "model" / x).read_bytes() == (given / x).read_bytes() for x in others)
 
     calibration = Card.read(tmp_path / "model").calibration
     chances = [Probabilities.from_logits(row, calibration.temperature) for row in logits]
@@ -140,6 +142,7 @@ def test_a_clinic_tunes_a_screener_to_its_own_grades(cli, model, tmp_path, colum
         for c in chances
     ]
     assert 0.9 <= np.mean([name in found for name, found in zip(names, sets, strict=True)]) < 0.93
+    saved(results_table(logits, tmp_path / "model"), inputs[0])
     code, printed = cli("evaluate", *inputs, "--model", tmp_path / "model", "--out", tmp_path / "e")
     assert code == 2
     assert "cannot be its test" in printed
@@ -166,7 +169,7 @@ def test_a_screeners_sets_are_measured_on_both_sides_and_its_fitted_rows_refused
     sets = ["not referable", "referable", "referable", "referable;not referable"]
     results = results.assign(label=["no", "yes"] * 2, conformal_set=sets, fitted=False)
     path = saved(results, tmp_path / "results.csv")
-    figures = retinakit.evaluate(path, out=tmp_path, draws=20).metrics["per_class"]["referable"]
+    figures = retinakit.evaluate(path, draws=20).metrics["per_class"]["referable"]
     names = ("coverage", "set_size", "control_coverage", "control_set_size")
     assert [figures[name]["value"] for name in names] == [1, 1.5, 0.5, 1]
     saved(results.assign(fitted=[False, False, True, False]), path)
@@ -179,3 +182,53 @@ def test_a_card_that_calls_its_conformal_thresholds_floors_still_loads():
     calibration = Calibration.model_validate(stored)
     assert calibration.conformal.thresholds == {"a": 0.2, "b": 0}
     assert Calibration.model_validate_json(calibration.model_dump_json()) == calibration
+
+
+def test_results_are_tuned_only_with_the_model_that_they_name(model, tmp_path):
+    given = model("screening", Card.read(BUNDLED).classes, thresholds={"referable": 0.123})
+    logits = screening_logits(np.random.default_rng(0), ["0.0", "1.0"] * 5)
+    theirs, ours = (results_table(logits, x).assign(label=[0, 1] * 5) for x in (given, BUNDLED))
+    for table, named, message in [
+        (theirs, None, "Give that model's folder with --model"),
+        (theirs, "bundled", "has rows from the model"),
+        (pd.concat([ours[:5], theirs[5:]]), None, "has rows from the model"),
+        (ours.drop(columns="model"), None, "does not name its model"),
+    ]:
+        with pytest.raises(RetinakitError, match=message):
+            retinakit.calibrate(table, model=named)
+    assert retinakit.calibrate(ours.assign(model="Canon CR-2"), model="bundled").points
+    shutil.copytree(given, tmp_path / "model")
+    assert retinakit.calibrate(saved(theirs, tmp_path / "results.csv")).points
+
+
+def test_thresholds_that_are_not_refitted_flag_the_same_photographs(model):
+    old = {"referable": 0.5, "1.0": 0.02, "6": 0.1, "19": 0.9}
+    given = model("screening", Card.read(BUNDLED).classes, thresholds=old)
+    conditions = ["0.0", "1.0", "6", "1.1"] * 40
+    logits = screening_logits(np.random.default_rng(0), conditions, 0.4)
+    results = results_table(logits, given).assign(label=conditions)
+    new = retinakit.calibrate(results, model=given).calibration
+    assert new.temperature < 0.5
+    chances = [Probabilities.from_logits(row, new.temperature).conditions for row in logits]
+    chances = pd.DataFrame(chances, columns=Card.read(given).classes)
+    for name in ("1.0", "6"):
+        before, after = results[f"p_{name}"] >= old[name], chances[name] >= new.thresholds[name]
+        assert after[before].all()
+        assert after.sum() <= 1.1 * before.sum()
+    assert new.thresholds["19"] == pytest.approx(expit(logit(0.9) / new.temperature))
+
+
+def test_the_truths_train_rows_do_not_tune_a_trained_model(model):
+    table = multiclass_table(90)
+    truth = table[["image", "label"]].assign(split=np.repeat(["train", "val", "test"], 30))
+    tuned = retinakit.calibrate(table.drop(columns="label"), truth=truth, model=model())
+    assert len(tuned.calibration.fitted_on) == 30
+
+
+def test_a_trained_models_target_is_tuned_on_other_words(model):
+    table = multiclass_table(300)
+    table["label"] = table["label"].map({"a": "fine", "b": "fine", "c": "ill"})
+    tuned = retinakit.calibrate(table, model=model(temperature=2), target="c", positive="ill")
+    logits = 2 * np.log(table[COLUMNS][table["label"] == "ill"].to_numpy())
+    called = [tuned.calibration.apply(row, list("abc"), multilabel=False).called for row in logits]
+    assert called.count(("c",)) == 96

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.metrics import f1_score
 
 import retinakit
@@ -38,6 +39,10 @@ def test_metrics_figures_and_tables_are_written(report):
     figures = {path.stem: ElementTree.parse(path) for path in report.glob("figures/*.svg")}
     assert {"roc", "precision_recall", "reliability", "forest", "decision_curve"} < set(figures)
     assert set(HOSTILE) < set(figures["confusion"].getroot().itertext())
+    assert (report / "figures" / "roc.pdf").read_bytes().startswith(b"%PDF")
+    with Image.open(report / "figures" / "roc.png") as picture:
+        assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.1)
+        assert picture.width > 1200
     assert {path.suffix for path in report.glob("tables/per_class.*")} == {".csv", ".md", ".tex"}
 
 
@@ -88,7 +93,7 @@ def test_tables_are_compared_and_vote_by_their_validation_f1(tmp_path):
         called = np.where(checked["p_b"] > 0.5, "b", "a")
         weights.append(f1_score(checked["label"], called, average="macro"))
     paths = sorted(tmp_path.glob("m*/predictions.csv"))
-    metrics = retinakit.evaluate(paths, out=tmp_path / "out", draws=50).metrics
+    metrics = retinakit.evaluate(paths, draws=50).metrics
 
     vote = np.average([table["p_b"] for table in tables], axis=0, weights=weights)
     brier = metrics["models"]["soft vote"]["per_class"]["b"]["brier"]["value"]
@@ -105,18 +110,29 @@ def test_rows_that_trained_the_model_are_not_its_test(tmp_path):
         table.assign(split=["train", "val", "test", "Training", "dev", "test"]),
         tmp_path / "mixed.csv",
     )
-    assert retinakit.evaluate(mixed, out=tmp_path / "a").metrics["n"] == 2
-    assert retinakit.evaluate(mixed, out=tmp_path / "all", split="all").metrics["n"] == 6
+    assert retinakit.evaluate(mixed).metrics["n"] == 2
+    assert retinakit.evaluate(mixed, split="all").metrics["n"] == 6
     fitted = saved(table.assign(split="val"), tmp_path / "validation.csv")
     with pytest.raises(RetinakitError, match="not its test"):
         retinakit.evaluate(fitted, out=tmp_path / "b")
-    assert "no test" in str(retinakit.evaluate(fitted, out=tmp_path / "b", split="val"))
+    assert "no test" in str(retinakit.evaluate(fitted, split="val"))
+
+
+def test_the_users_own_files_and_the_input_outlive_an_overwrite(tmp_path):
+    table = pd.DataFrame({"image": range(6), "label": range(6), "prediction": [1, 0, 2, 4, 4, 6]})
+    kept = [saved(table, tmp_path / name) for name in ("tables/pred.csv", "figures/mine.ai")]
+    retinakit.evaluate(kept[0], out=tmp_path, overwrite=True)
+    assert all(path.exists() for path in (*kept, tmp_path / "figures" / "bland_altman.svg"))
+    with pytest.raises(RetinakitError, match="is an input"):
+        retinakit.evaluate(
+            saved(table, tmp_path / "tables/overall.csv"), out=tmp_path, overwrite=True
+        )
 
 
 def test_the_truths_train_and_val_rows_are_not_counted(tmp_path):
     table = pd.DataFrame({"image": range(4), "prediction": 2.5})
     truth = table[["image"]].assign(label=range(4), Split=["Train", "validation", "test", "test"])
-    options = {"truth": saved(truth, tmp_path / "t.csv"), "out": tmp_path, "overwrite": True}
+    options = {"truth": saved(truth, tmp_path / "t.csv")}
     plain, own = saved(table, tmp_path / "p.csv"), tmp_path / "own.csv"
     assert retinakit.evaluate(plain, **options).metrics["n"] == 2
     assert retinakit.evaluate(plain, split="all", **options).metrics["n"] == 4

@@ -4,20 +4,27 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.evaluate import Images, Label, Positive, Truth
-from retinakit.cli.options import Model, Out, Overwrite
+from retinakit.cli.evaluate import Label, Positive, Target, Truth
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 
 
 def calibrate(
     predictions: Annotated[Path, typer.Argument(help="The model's predictions or results.")],
     out: Out,
     truth: Truth = None,
-    model: Model = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(help="The model that made the table, if it is not found.", metavar="DIR"),
+    ] = None,
     label: Label = None,
-    sensitivity: Annotated[float, typer.Option(help="Of the operating point.")] = 0.95,
-    coverage: Annotated[float, typer.Option(help="Of each class by conformal sets.")] = 0.9,
+    target: Target = None,
+    sensitivity: Annotated[float, typer.Option(help="The share of cases to flag.")] = 0.95,
+    coverage: Annotated[
+        float, typer.Option(help="How often a conformal set holds the true class.")
+    ] = 0.9,
     positive: Positive = None,
-    images: Images = None,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Tune a model's probabilities and thresholds to labelled photographs."""
@@ -27,9 +34,11 @@ def calibrate(
         truth=truth,
         model=model,
         label=label,
+        target=target,
         sensitivity=sensitivity,
         coverage=coverage,
         positive=positive or (),
+        image=image or (),
         images=images,
         overwrite=overwrite,
     )

@@ -4,17 +4,22 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 
 Truth = Annotated[
     Path | None, typer.Option(help="A table, or class folders, of true labels.", metavar="TABLE")
 ]
 Label = Annotated[str | None, typer.Option(help="The column of true labels.", metavar="COL")]
-Positive = Annotated[
-    list[str] | None, typer.Option(help="A class that calls for referral.", metavar="CLASS")
+Target = Annotated[
+    str | None,
+    typer.Option(
+        help="One question: a condition (10.0), a class, a flag (referable_dr) or dr_level.",
+        metavar="NAME",
+    ),
 ]
-Images = Annotated[
-    Path | None, typer.Option(help="The folder that image paths start from.", metavar="DIR")
+Positive = Annotated[
+    list[str] | None,
+    typer.Option(help="A label that counts as a case; repeat for several.", metavar="LABEL"),
 ]
 
 
@@ -23,6 +28,8 @@ def evaluate(
     out: Out,
     truth: Truth = None,
     label: Label = None,
+    target: Target = None,
+    positive: Positive = None,
     split: Annotated[str | None, typer.Option(help="Use only the rows of this split.")] = None,
     per: Annotated[str, typer.Option(help="Count per image, eye or patient.")] = "image",
     by: Annotated[
@@ -31,7 +38,6 @@ def evaluate(
     reader: Annotated[
         list[str] | None, typer.Option(help="A column of a human reader's labels.", metavar="COL")
     ] = None,
-    positive: Positive = None,
     prevalence: Annotated[
         float | None, typer.Option(help="Give predictive values at this prevalence, as 0.05.")
     ] = None,
@@ -44,10 +50,11 @@ def evaluate(
         Path | None,
         typer.Option(help="The model that made the table, if it was calibrated.", metavar="DIR"),
     ] = None,
-    images: Images = None,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     pictures: Annotated[bool, typer.Option(help="Show the worst errors.")] = True,
     draws: Annotated[int, typer.Option(help="Bootstrap draws.")] = 1000,
-    seed: Annotated[int, typer.Option(help="Of the bootstrap.")] = 0,
+    seed: Annotated[int, typer.Option(help="The bootstrap's seed.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Measure predictions against true labels, with intervals and paired tests."""
@@ -56,6 +63,7 @@ def evaluate(
         out=out,
         truth=truth,
         label=label,
+        target=target,
         split=split,
         per=per,
         by=by or (),
@@ -65,6 +73,7 @@ def evaluate(
         correction=correction,
         validation=validation or (),
         model=model,
+        image=image or (),
         images=images,
         pictures=pictures,
         draws=draws,

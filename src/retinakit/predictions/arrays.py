@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,8 @@ Flags = NDArray[np.bool_]
 EVEN_ODDS = 0.5
 REFERABLE = "referable"
 NOT_REFERABLE = "not referable"
+REFERRAL, TOP_1 = "referral", "top_1"
+"""Two of a screener's questions: whether to refer, and which condition is the likeliest."""
 TRUTH_FILE = " file"
 """The column of `rows` with the image as the truth names it. No header starts with a space."""
 
@@ -51,7 +54,10 @@ class Predictions:
     readers: Mapping[str, Floats] = field(default_factory=dict)
     """Each shaped like `truth`."""
     notes: tuple[str, ...] = ()
-    truth_source: Path | None = None
+    members: tuple[str, ...] = ()
+    """For a yes-or-no question, the model's classes that count as a yes."""
+    truth_folder: Path | None = None
+    """Where the truth's image paths start from."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -59,6 +65,12 @@ class Predictions:
     @property
     def independent(self) -> bool:
         return self.units() == len(self)
+
+    @property
+    def ordinal(self) -> bool:
+        """Whether the classes are grades, which whole numbers are taken to be."""
+        numbered = all(name.isdigit() for name in self.classes)
+        return self.task is Task.MULTICLASS and numbered
 
     def units(self, rows: Flags | None = None) -> int:
         """How many clusters the rows under this mask, or all rows, come from."""
@@ -114,6 +126,7 @@ class Predictions:
             self,
             task=Task.MULTILABEL,
             classes=(name,),
+            members=tuple(compress(self.classes, chosen)),
             truth=any_label(self.truth[:, chosen]),
             scores=np.where(self.graded, combined.clip(max=1), 1)[..., None],
             called=(self.called[..., chosen].any(axis=-1) | ~self.graded)[..., None],
@@ -125,8 +138,8 @@ class Predictions:
         """Each row's image, where it can be found; `folder` is looked in first."""
         bases = (base.absolute() for base in (folder, self.source.parent, Path()) if base)
         places = [(base, "image") for base in dict.fromkeys(bases)]
-        if self.truth_source:
-            places.insert(0, (self.truth_source.parent, TRUTH_FILE))
+        if self.truth_folder:
+            places.insert(0, (self.truth_folder, TRUTH_FILE))
         found: list[Path | None] = [None] * len(self)
         for base, column in places:
             cells = self.rows[column].tolist()
@@ -136,6 +149,10 @@ class Predictions:
             ):
                 found[row] = path
         return found
+
+
+Questions = dict[str, Predictions]
+"""The questions that one table answers, on the same rows. The first is its main one."""
 
 
 def any_label(labels: NDArray[Any]) -> Floats:

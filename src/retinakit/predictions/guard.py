@@ -1,5 +1,6 @@
 """Keep the rows that fitted a model out of its test."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,27 +10,52 @@ import numpy as np
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration, Conformal, digest
 from retinakit.models.card import Card
-from retinakit.predictions.alignment import main_view
-from retinakit.predictions.arrays import NOT_REFERABLE, REFERABLE, Flags, Predictions
+from retinakit.predictions.alignment import main_question
+from retinakit.predictions.arrays import NOT_REFERABLE, REFERABLE, Flags, Predictions, Questions
 from retinakit.predictions.matching import plain_paths
-from retinakit.predictions.reading import Questions, noting
-from retinakit.predictions.sheet import EVERY_SPLIT, OWN_SPLIT, plain_split
+from retinakit.predictions.reading import noting, taking
+from retinakit.predictions.screening import is_screening
+from retinakit.predictions.sheet import EVERY_SPLIT, OWN_SPLIT, Sheet, plain_split
 from retinakit.tables.cells import answer, by_value
+
+_MODEL_CELL = re.compile(r"(?:.*\W)?([0-9a-f]{12})")
+
+
+def models_named(sheet: Sheet) -> dict[str, str]:
+    """By fingerprint, the cells of the table's `model` column that name one of our models."""
+    cells = sheet.table["model"].unique() if "model" in sheet.table else ()
+    return {found[1]: cell for cell in cells if (found := _MODEL_CELL.fullmatch(cell))}
+
+
+def check_made_by(sheet: Sheet, card: Card) -> None:
+    """Refuse a table that cannot be this model's, or that names another."""
+    source = sheet.faults.source
+    if is_screening(sheet) != (card.task == "screening"):
+        wanted = (
+            "predictions.csv of `predict`" if is_screening(sheet) else "results.csv of `screen`"
+        )
+        raise RetinakitError(f"{card.name} is a {card.task} model: give it the {wanted}.")
+    if others := [cell for key, cell in models_named(sheet).items() if key != card.fingerprint]:
+        raise RetinakitError(
+            f"{source} has rows from the model {others[0]}, not from {card.name} "
+            f"{card.fingerprint}. Give the --model that made all its rows."
+        )
 
 
 def as_test(
-    views: Questions, model: Path | None, images: Path | None, split: str | None
+    questions: Questions, calibration: Calibration, images: Path | None, split: str | None
 ) -> Questions:
-    """`views`, fit to be reported. With the `model` that made them, they get its conformal sets."""
+    """`questions` without the rows that fitted the model, and with its conformal sets."""
     if split and plain_split(split).startswith(("train", "val")):
         note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
-        return noting(views, note)
+        return noting(questions, note)
     if split and plain_split(split) == EVERY_SPLIT:
-        views = noting(views, "Every split is counted: a test only if the model saw none of them.")
+        questions = noting(
+            questions, "Every split is counted: a test only if the model saw none of them."
+        )
     else:
-        views = _without_training(views)
-    table = main_view(views)
-    calibration = Card.read(model).calibration if model else Calibration()
+        questions = _without_training(questions)
+    table = main_question(questions)
     used = fitted_rows(table, calibration, images)
     if "fitted" in table.rows:
         used |= by_value(table.rows["fitted"], answer).eq(1).to_numpy()
@@ -40,22 +66,22 @@ def as_test(
             "fitted the model's calibration, so they cannot be its test. Use other photographs."
         )
     if conformal := calibration.conformal:
-        return {name: _with_sets(view, conformal) for name, view in views.items()}
-    return views
+        return {name: _with_sets(each, conformal) for name, each in questions.items()}
+    return questions
 
 
-def _without_training(views: Questions) -> Questions:
-    table = main_view(views)
+def _without_training(questions: Questions) -> Questions:
+    table = main_question(questions)
     if (fitted := in_splits(table, "train", "val")).all():
         raise RetinakitError(
-            f"{table.truth_source or table.source}: every predicted row's split is train or val, "
+            f"{table.source}: every predicted row's split is train or val, "
             "and rows that fitted a model are not its test. Describe them with --split train or "
             "val; if the model never saw this data set, add --split all."
         )
     if fitted.any():
         note = f"Left out {fitted.sum()} train and val rows. For an external set, add --split all."
-        return {name: view.take(~fitted).noting(note) for name, view in views.items()}
-    return views
+        return noting(taking(questions, ~fitted), note)
+    return questions
 
 
 def in_splits(
@@ -78,7 +104,7 @@ def digests(table: Predictions, images: Path | None) -> list[str]:
 
 
 def fitted_rows(table: Predictions, calibration: Calibration, images: Path | None) -> Flags:
-    """By content, since cameras reuse names and people rename files; by name only without it."""
+    """The rows that fitted `calibration`, known by content, or by name where a file is absent."""
     if not calibration.fitted_on:
         return np.zeros(len(table), bool)
     fitted = [entry.partition(":")[::2] for entry in calibration.fitted_on]

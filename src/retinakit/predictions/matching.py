@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 from retinakit.errors import RetinakitError
 from retinakit.tables.cells import by_value, number
 from retinakit.tables.faults import Faults
+from retinakit.tables.locate import IMAGE_SUFFIXES
 
-_EXTENSION = r"\.(?:jpe?g|png|tiff?|bmp|webp|dcm)$"
+_EXTENSION = f"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})$"
 _NOT_PLAIN = r"^$|\\|//|/$|(?:^|/)\.\.?(?:/|$)"
 _SHOWN = 3
 

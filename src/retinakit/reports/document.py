@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from retinakit.reports.pages import write_page
+from retinakit.reports.pages import templates_of, write_page
+from retinakit.reports.plots import FORMATS, Plot
 from retinakit.reports.result_tables import Table, shown
 
 DOCUMENT_FILES = ("report.html", "figures", "tables")
@@ -13,24 +14,31 @@ DOCUMENT_FILES = ("report.html", "figures", "tables")
 
 @dataclass(frozen=True)
 class Figure:
+    """A plot with its caption, and the name of its files."""
+
     name: str
     caption: str
-    svg: bytes
+    plot: Plot
     wide: bool = False
 
     @property
     def source(self) -> str:
-        return "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
+        """The plot as the `src` of an image."""
+        return "data:image/svg+xml;base64," + base64.b64encode(self.plot.encoded("svg")).decode()
 
 
 @dataclass(frozen=True)
 class Photograph:
+    """A picture as a data URI, or None if it cannot be read, with the lines under it."""
+
     source: str | None
     lines: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page."""
+
     title: str
     text: str = ""
     tables: Sequence[Table] = ()
@@ -41,12 +49,21 @@ class Section:
 def write_document(
     out: Path, title: str, lead: str, notes: Sequence[str], sections: Sequence[Section]
 ) -> None:
+    """Write report.html, with its figures in figures/ and its tables in tables/."""
     for name in ("figures", "tables"):
         (out / name).mkdir(parents=True, exist_ok=True)
     for section in sections:
         for table in section.tables:
             table.write(out / "tables")
         for figure in section.figures:
-            (out / "figures" / f"{figure.name}.svg").write_bytes(figure.svg)
+            for suffix in FORMATS:
+                path = out / "figures" / f"{figure.name}.{suffix}"
+                path.write_bytes(figure.plot.encoded(suffix))
     context = {"title": title, "lead": lead, "notes": notes, "sections": sections, "shown": shown}
     write_page(out / "report.html", "document.html", context)
+
+
+def fragment(notes: Sequence[str], section: Section) -> str:
+    """The notes and one section as HTML for a notebook's cell."""
+    template = templates_of("retinakit.reports").get_template("fragment.html")
+    return template.render(notes=notes, section=section, shown=shown)

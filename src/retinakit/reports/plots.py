@@ -1,10 +1,11 @@
-"""Plots as SVG in which text stays text."""
+"""Plots as SVG and PDF, in which text stays text, and as PNG."""
 
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
-from typing import ParamSpec
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -12,6 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.transforms import Bbox
 
 from retinakit.predictions.arrays import Floats
 from retinakit.stats.curves import Curve
@@ -20,6 +23,12 @@ from retinakit.stats.estimate import Estimate
 Arguments = ParamSpec("Arguments")
 Point = tuple[float, float]
 
+FORMATS: dict[str, dict[str, Any]] = {
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+    "png": {"dpi": 300, "pil_kwargs": {"compress_level": 1}},
+}
+_EAST_ASIAN_FONTS = ("Microsoft YaHei", "Arial Unicode MS", "Noto Sans CJK JP")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _DASHES = ("-", "--", ":", "-.")
@@ -30,29 +39,53 @@ _PANELS_ACROSS = 8
 _MOST_DOTS = 2000
 
 
-def _svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, bytes]:
+class Plot:
+    """A plot that is drawn when it is first asked for."""
+
+    def __init__(self, draw: Callable[[], Figure]) -> None:
+        self._draw = draw
+        self._drawn: tuple[Figure, Bbox] | None = None
+        self._files: dict[str, bytes] = {}
+
+    def encoded(self, suffix: str) -> bytes:
+        """The content of a file in one of `FORMATS`."""
+        if suffix not in self._files:
+            with _style():
+                if self._drawn is None:
+                    # Measured here, since bbox_inches="tight" draws everything twice.
+                    FigureCanvasSVG(figure := self._draw())
+                    self._drawn = figure, figure.get_tightbbox().padded(0.1)
+                (figure, box), stream = self._drawn, io.BytesIO()
+                figure.savefig(stream, format=suffix, bbox_inches=box, **FORMATS[suffix])
+            self._files[suffix] = stream.getvalue()
+        return self._files[suffix]
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    installed = {font.name for font in fontManager.ttflist}
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rc("svg", fonttype="none", hashsalt="retinakit")
+        mpl.rc("pdf", fonttype=42)  # journals refuse Type 3
+        mpl.rc("figure", dpi=72)  # that of SVG
+        mpl.rc("text", parse_math=False, usetex=False)
+        family = ["sans-serif", *(name for name in _EAST_ASIAN_FONTS if name in installed)]
+        mpl.rc("font", size=9, family=family, **{"sans-serif": ["DejaVu Sans"]})
+        mpl.rc("axes.spines", top=False, right=False)
+        # In the report, the browser draws the letters with its own fonts.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _plot(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Plot]:
     @wraps(draw)
-    def render(*args: Arguments.args, **kwargs: Arguments.kwargs) -> bytes:
-        stream = io.BytesIO()
-        with mpl.rc_context(), warnings.catch_warnings():
-            mpl.rc("svg", fonttype="none", hashsalt="retinakit")
-            mpl.rc("figure", dpi=72)  # that of SVG
-            mpl.rc("text", parse_math=False, usetex=False)
-            mpl.rc("font", size=9, **{"sans-serif": ["DejaVu Sans"]})
-            mpl.rc("axes.spines", top=False, right=False)
-            # The browser draws the letters, with its own fonts.
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = draw(*args, **kwargs)
-            # Measured here, since bbox_inches="tight" draws everything twice.
-            FigureCanvasSVG(figure)
-            box = figure.get_tightbbox().padded(0.1)
-            figure.savefig(stream, format="svg", bbox_inches=box, metadata={"Date": None})
-        return stream.getvalue()
+    def later(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Plot:
+        return Plot(partial(draw, *args, **kwargs))
 
-    return render
+    return later
 
 
-@_svg
+@_plot
 def lines(
     curves: Mapping[str, Curve],
     labels: tuple[str, str],
@@ -63,7 +96,7 @@ def lines(
     dotted: bool = False,
     limits: Point | None = (-0.02, 1.02),
 ) -> Figure:
-    """`bands` has the low and high ends of curves of the same name."""
+    """A line for each curve. `bands` has the low and high ends of curves of the same name."""
     figure, axes = _canvas(_WIDTH, 4, labels)
     if diagonal:
         axes.plot([0, 1], [0, 1], color=_GREY, linewidth=0.7)
@@ -86,7 +119,7 @@ def lines(
     return figure
 
 
-@_svg
+@_plot
 def panels(
     curves: Mapping[str, Curve], labels: tuple[str, str], points: Mapping[str, Sequence[Point]]
 ) -> Figure:
@@ -112,7 +145,7 @@ def panels(
     return figure
 
 
-@_svg
+@_plot
 def forest(columns: Mapping[str, Sequence[Estimate]], names: Sequence[str]) -> Figure:
     """A row for each name, and a panel for each column."""
     figure = Figure((3.2 * len(columns), 0.21 * len(names) + 0.4))
@@ -131,15 +164,18 @@ def forest(columns: Mapping[str, Sequence[Estimate]], names: Sequence[str]) -> F
     return figure
 
 
-@_svg
-def matrix(counts: Floats, names: Sequence[str]) -> Figure:
-    """Shaded by the share of each true class, so that rare classes show."""
-    side = max(2.6, 0.24 * len(names))
-    figure, axes = _canvas(side, side, ("Predicted", "True"))
+@_plot
+def matrix(counts: Floats, called: Sequence[str]) -> Figure:
+    """A confusion matrix, shaded by the share of each true class, so that rare classes show.
+
+    `called` names the columns, and the first of them name the rows too.
+    """
+    cell = max(2.6 / len(called), 0.24)
+    figure, axes = _canvas(cell * len(called), cell * len(counts), ("Predicted", "True"))
     figure.subplots_adjust(0, 0, 1, 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    many = len(names) > 8
+    many = len(called) > 8
     # In a large, full matrix the numbers would hide the pattern.
     least = 0.02 if many and np.count_nonzero(counts) > 400 else 0
     for row, column in np.argwhere((shares > least) | (not many)):
@@ -148,20 +184,41 @@ def matrix(counts: Floats, names: Sequence[str]) -> Figure:
         colour = "white" if shares[row, column] > 0.55 else "black"
         number = axes.text(column, row, text, ha="center", va="center", color=colour)
         number.set(size=9 - 2.5 * many, in_layout=False)
-    short = [_short(name, 28) for name in names]
+    short = [_short(name, 28) for name in called]
     upright = many or sum(map(len, short)) > 30
-    axes.set_xticks(range(len(names)), short, rotation=90 * upright, size=9 - many)
-    axes.set_yticks(range(len(names)), short, size=9 - many)
+    axes.set_xticks(range(len(called)), short, rotation=90 * upright, size=9 - many)
+    axes.set_yticks(range(len(counts)), short[: len(counts)], size=9 - many)
     return figure
 
 
-@_svg
+@_plot
 def scatter(truth: Floats, predicted: Floats) -> Figure:
-    figure, axes = _canvas(_WIDTH, 4, ("True", "Predicted"))
-    step = -(-len(truth) // _MOST_DOTS)
-    axes.plot(truth[::step], predicted[::step], ".", color=_COLOURS[0], alpha=0.5)
-    axes.axline((truth[0], truth[0]), slope=1, color=_GREY, linewidth=0.7)
+    """Predicted against true values, on equal axes."""
+    figure, axes = _dots(truth, predicted, ("True", "Predicted"))
+    ends = [*axes.get_xlim(), *axes.get_ylim()]
+    limits = min(ends), max(ends)
+    axes.set(xlim=limits, ylim=limits, aspect="equal")
+    axes.plot(limits, limits, color=_GREY, linewidth=0.7)
     return figure
+
+
+@_plot
+def bland_altman(truth: Floats, predicted: Floats, levels: Mapping[str, float]) -> Figure:
+    """Each difference against the pair's mean, with a labelled line at each of `levels`."""
+    labels = "Mean of predicted and true", "Predicted less true"
+    figure, axes = _dots((truth + predicted) / 2, predicted - truth, labels)
+    for name, level in levels.items():
+        axes.axhline(level, color=_COLOURS[1], linewidth=0.9, linestyle="--")
+        place = axes.get_yaxis_transform()
+        axes.text(1.01, level, f"{name}\n{level:.3g}", transform=place, va="center")
+    return figure
+
+
+def _dots(x: Floats, y: Floats, labels: tuple[str, str]) -> tuple[Figure, Axes]:
+    figure, axes = _canvas(_WIDTH, 4, labels)
+    step = -(-len(x) // _MOST_DOTS)
+    axes.plot(x[::step], y[::step], ".", color=_COLOURS[0], alpha=0.5)
+    return figure, axes
 
 
 def _canvas(width: float, height: float, labels: tuple[str, str]) -> tuple[Figure, Axes]:

@@ -1,16 +1,17 @@
 """Everything that is measured on one predictions table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from retinakit.errors import RetinakitError
-from retinakit.predictions.alignment import main_view
-from retinakit.predictions.arrays import REFERABLE, Predictions
-from retinakit.predictions.reading import Questions
+from retinakit.predictions.alignment import main_question
+from retinakit.predictions.arrays import REFERABLE, REFERRAL, Predictions, Questions
+from retinakit.predictions.labels import positive_classes
+from retinakit.predictions.screener_targets import REFERABLE_DR
 from retinakit.stats.agreement import fleiss_kappa, pairwise_agreement, reader_summaries
 from retinakit.stats.estimate import Estimate
-from retinakit.stats.referral import at_prevalence, net_benefit, positive_classes
+from retinakit.stats.referral import at_prevalence, net_benefit
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.subgroups import AgeGap, age_gaps, breakdown
 from retinakit.stats.summary import Summary, estimates_json, summarise
@@ -41,6 +42,8 @@ class Analysis:
     readers: dict[str, Summary]
     agreement: dict[tuple[str, str], Summary]
     fleiss_kappa: Estimate | None
+    at_prevalence: dict[str, Estimate]
+    """Empty unless the question is yes or no, and the plan has a prevalence."""
 
     @property
     def ungraded(self) -> int:
@@ -60,6 +63,7 @@ class Analysis:
                 for pair, summary in self.agreement.items()
             ],
             "fleiss_kappa": self.fleiss_kappa and self.fleiss_kappa.as_json(),
+            "at_prevalence": estimates_json(self.at_prevalence),
         }
         content = self.summary.as_json() | {"ungraded": {"n": self.ungraded, "share": share}}
         return content | {name: part for name, part in optional.items() if part}
@@ -71,7 +75,6 @@ class Referral:
     chosen: Analysis
     """Per the plan's unit."""
     by_unit: dict[Unit, Analysis]
-    at_prevalence: dict[str, Estimate]
     age_gaps: list[AgeGap]
 
     def as_json(self) -> dict[str, Any]:
@@ -81,7 +84,7 @@ class Referral:
             "positive": self.positive,
             **self.chosen.as_json(),
             "per_unit": {unit: analysis.as_json() for unit, analysis in self.by_unit.items()},
-            "at_prevalence": estimates_json(self.at_prevalence),
+            "at_prevalence": estimates_json(self.chosen.at_prevalence),
             "decision_curve": {name: values.tolist() for name, values in curves.items()},
             "age_gaps": [
                 vars(step)
@@ -98,14 +101,19 @@ class Evaluation:
     """The main question, before any pooling."""
     main: Analysis
     referral: Referral | None
-    bigclasses: Summary | None
+    others: dict[str, Analysis]
+    """A table's further questions, such as a screener's `top_1`."""
+
+    @property
+    def further(self) -> dict[str, Analysis]:
+        """Referral, if it is not the main question, and the others."""
+        if self.referral is None or self.referral.chosen is self.main:
+            return self.others
+        return {REFERRAL: self.referral.chosen} | self.others
 
     def as_json(self) -> dict[str, Any]:
         table = self.main.summary.table
-        optional = {
-            "referral": self.referral and self.referral.as_json(),
-            "bigclasses": self.bigclasses and self.bigclasses.as_json(),
-        }
+        parts = {**self.others, REFERRAL: self.referral}
         return {
             "task": table.task,
             "unit": self.plan.unit,
@@ -113,49 +121,61 @@ class Evaluation:
             "prevalence": self.plan.prevalence,
             "notes": table.notes,
             **self.main.as_json(),
-            **{name: part for name, part in optional.items() if part},
+            **{name: part.as_json() for name, part in parts.items() if part},
         }
 
 
-def evaluate_views(views: Questions, plan: EvaluationPlan) -> Evaluation:
-    images = main_view(views)
+def evaluate_questions(questions: Questions, plan: EvaluationPlan) -> Evaluation:
+    """Measure every question that one table answers."""
+    images = main_question(questions)
     positive = positive_classes(images, plan.positive)
-    if plan.prevalence is not None and not positive:
+    if plan.prevalence and not positive and all(len(x.classes) != 1 for x in questions.values()):
         raise RetinakitError("--prevalence needs --positive, to say which classes are referred.")
-    table = pooled(images, plan.unit).labelled()
-    main = _analyse(table, plan)
-    referral = _referral(views, positive, main, plan) if positive else None
-    bigclasses = None
-    if "bigclasses" in views:
-        bigclasses = summarise(pooled(views["bigclasses"], plan.unit), plan.bootstrap)
-    return Evaluation(plan, images, main, referral, bigclasses)
+    main = _analyse(pooled(images, plan.unit).labelled(), plan)
+    referral = (
+        _referral(questions, positive, main, plan) if positive or REFERRAL in questions else None
+    )
+    others = {}
+    for name, table in questions.items():
+        if table is not images and name != REFERRAL:
+            # Among grades, the prevalence is taken for that of referable retinopathy.
+            prevalence = plan.prevalence if name == REFERABLE_DR else None
+            by = plan.by if len(table.classes) == 1 else ()
+            rows = pooled(table, plan.unit).labelled()
+            others[name] = _analyse(rows, replace(plan, by=by, prevalence=prevalence))
+    return Evaluation(plan, images, main, referral, others)
+
+
+evaluate_views = evaluate_questions
 
 
 def _analyse(table: Predictions, plan: EvaluationPlan) -> Analysis:
     bootstrap = plan.bootstrap
     groups = {column: breakdown(table, column, bootstrap) for column in plan.by}
     mixed = table.graded.any() and not table.graded.all()
+    summary, yes_or_no = summarise(table, bootstrap), len(table.classes) == 1
     return Analysis(
-        summarise(table, bootstrap),
+        summary,
         summarise(table.take(table.graded), bootstrap) if mixed else None,
         groups,
         reader_summaries(table, bootstrap),
         pairwise_agreement(table, bootstrap),
         fleiss_kappa(table, bootstrap) if len(table.readers) > 2 else None,
+        at_prevalence(summary, plan.prevalence) if plan.prevalence and yes_or_no else {},
     )
 
 
 def _referral(
-    views: Questions, positive: tuple[str, ...], main: Analysis, plan: EvaluationPlan
+    questions: Questions, positive: tuple[str, ...], main: Analysis, plan: EvaluationPlan
 ) -> Referral | None:
-    images = main_view(views)
-    by_unit = {}
+    images = main_question(questions)
+    own, by_unit = None if plan.positive else questions.get(REFERRAL), {}
     for unit in units_of(images):
-        if unit is plan.unit and len(images.classes) == 1:
+        if unit is plan.unit and len(images.classes) == 1 and (own is None or own is images):
             by_unit[unit] = main
             continue
-        if "referral" in views and not plan.positive:
-            table = pooled(views["referral"], unit)
+        if own is not None:
+            table = pooled(own, unit)
         else:
             name = positive[0] if len(positive) == 1 else REFERABLE
             table = pooled(images, unit).any_of(positive, name)
@@ -171,6 +191,5 @@ def _referral(
         positive,
         by_unit[plan.unit],
         by_unit,
-        {} if plan.prevalence is None else at_prevalence(summary, plan.prevalence),
         age_gaps(summary.table, plan.bootstrap) if aged else [],
     )

@@ -37,6 +37,8 @@ _UNDEFINED = {
     "kappa": "labels and predictions are all of one class",
     "quadratic_kappa": "labels and predictions are all of one class",
     "r2": "the labels are all equal",
+    "icc": "the values are all equal",
+    **dict.fromkeys(("lower_limit_of_agreement", "upper_limit_of_agreement"), "needs two rows"),
 }
 
 Estimates = dict[str, Estimate]

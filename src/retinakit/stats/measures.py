@@ -10,6 +10,7 @@ from scipy.sparse import csc_array, csr_array
 
 from retinakit.datasets.targets import Task
 from retinakit.predictions.arrays import Flags, Floats, Predictions
+from retinakit.stats.estimate import Z
 from retinakit.stats.resampling import Measure
 
 CALIBRATION_BINS = 15
@@ -20,6 +21,7 @@ _WEIGHTED = ("sensitivity", "specificity", "precision", "f1", "auroc", "aupr")
 
 
 def measure_of(table: Predictions, run: int) -> Measure:
+    """The function from row weights to every figure of one run."""
     if table.task is Task.REGRESSION:
         return _regression(table.truth[:, 0], table.scores[run, :, 0])
     exclusive = table.task is Task.MULTICLASS
@@ -49,7 +51,7 @@ def measure_of(table: Predictions, run: int) -> Measure:
 
 
 def calibration_bin(scores: Floats) -> NDArray[np.intp]:
-    """Equal widths, each closed on the right."""
+    """The bin of each probability. Bins have equal widths, and are closed on the right."""
     return np.searchsorted(np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS, scores)
 
 
@@ -202,13 +204,26 @@ def _conformal(truth: Floats, sets: Flags) -> Measure:
 
 
 def _regression(truth: Floats, predicted: Floats) -> Measure:
-    error, centred = predicted - truth, truth - truth[0]
-    terms = np.stack([abs(error), error**2, error, centred, centred**2])
+    # Centred, so that large values do not swamp their own variance.
+    series = np.stack([truth - truth[0], predicted - truth, predicted + truth - 2 * truth[0]])
+    terms = np.vstack([series, series**2])
 
     def measure(weights: Floats) -> dict[str, Floats]:
-        absolute, squared, signed, mean, square = terms @ weights / weights.sum(axis=0)
-        variance = square - mean**2
-        explained = 1 - squared / np.where(variance > 1e-12 * square, variance, np.nan)
-        return {"mae": absolute, "rmse": np.sqrt(squared), "mean_error": signed, "r2": explained}
+        n = weights.sum(axis=0)
+        means, squares = np.split(terms @ weights / n, 2)
+        spreads = np.where(squares - means**2 > 1e-12 * squares, squares - means**2, 0)
+        bias, squared_error = means[1], squares[1]
+        _, of_errors, of_sums = spreads * n / (n - 1)
+        reach = Z * np.sqrt(of_errors)
+        return {
+            "mae": abs(series[1]) @ weights / n,
+            "rmse": np.sqrt(squared_error),
+            "mean_error": bias,
+            "r2": 1 - squared_error / np.where(spreads[0] > 0, spreads[0], np.nan),
+            "lower_limit_of_agreement": bias - reach,
+            "upper_limit_of_agreement": bias + reach,
+            # ICC(2,1) of Shrout and Fleiss, for two raters: absolute agreement of single values.
+            "icc": (of_sums - of_errors) / (of_sums + of_errors * (1 - 2 / n) + 2 * bias**2),
+        }
 
     return measure

@@ -1,40 +1,12 @@
 """What a yes-or-no decision means for a clinic."""
 
-from collections.abc import Sequence
-
 import numpy as np
-import pandas as pd
 
-from retinakit.clinical.conditions import CONDITION_IDS, CONDITIONS
-from retinakit.datasets.targets import Task, read_target
-from retinakit.errors import RetinakitError
 from retinakit.predictions.arrays import Floats, Predictions
-from retinakit.predictions.labels import ClassNames
 from retinakit.stats.estimate import Estimate, exact_bounds, from_draws
 from retinakit.stats.summary import Summary
-from retinakit.tables.faults import Faults
 
 THRESHOLDS = np.arange(1, 100) / 100
-
-
-def positive_classes(table: Predictions, named: Sequence[str]) -> tuple[str, ...]:
-    """The classes that call for referral: those `named`, or else the obvious ones, or none."""
-    names = ClassNames(table.classes)
-    if unknown := [name for name in named if names.find(name) is None]:
-        raise RetinakitError(f"--positive {unknown[0]!r} is not one of {names} of {table.source}.")
-    if named:
-        places = {names.find(name) for name in named}
-        return tuple(name for place, name in enumerate(table.classes) if place in places)
-    if len(table.classes) == 1:
-        return table.classes
-    if len(table.classes) == 2 and table.task is Task.MULTICLASS:
-        labels = pd.DataFrame({"label": table.classes})
-        return read_target(labels, Task.BINARY, Faults(table.source))[0].classes[1:]
-    conditions = [ClassNames(CONDITION_IDS).find(name) for name in table.classes]
-    if set(conditions) == set(range(len(CONDITIONS))):
-        pairs = zip(table.classes, conditions, strict=True)
-        return tuple(name for name, place in pairs if CONDITIONS[place or 0].referable)
-    return ()
 
 
 def at_prevalence(summary: Summary, prevalence: float) -> dict[str, Estimate]:

@@ -95,7 +95,7 @@ def _pool(
         likeliest = np.eye(len(table.classes), dtype=bool)[mean.argmax(axis=-1)]
         several = np.bincount(unit_of, counted[:, 0]) > 1
         scores, called = mean, np.where((graded & several)[:, None], likeliest, called)
-    elif task is Task.MULTICLASS and all(name.isdigit() for name in table.classes):
+    elif table.ordinal:
         rule = "the highest grade among its images"
         truth, called = worst_grade(truth), worst_grade(called)
         readers = {name: worst_grade(labels) for name, labels in readers.items()}

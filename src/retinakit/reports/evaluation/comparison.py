@@ -6,9 +6,10 @@ from retinakit.reports import plots
 from retinakit.reports.document import Figure, Section
 from retinakit.reports.evaluation.figures import curve_figures
 from retinakit.reports.evaluation.metric_tables import (
-    class_names,
     headline,
     metric_name,
+    question_title,
+    reported_classes,
     runs_table,
     summaries_table,
 )
@@ -25,20 +26,22 @@ _MANY = 12
 def comparison_sections(
     comparison: ModelComparison, extra: Sequence[Section] = ()
 ) -> list[Section]:
-    """`extra` goes before the methods."""
+    """The sections of the report on several models. `extra` goes before the methods."""
     models = {name: model.main.summary for name, model in comparison.models.items()}
     first = next(iter(comparison.models.values()))
     sections = [_models(comparison, models)]
     if comparison.tests:
         tables = paired_tables(comparison.tests, "")
         sections.append(Section("Paired tests", _verdict(comparison, comparison.tests), tables))
-    referrals = {n: m.referral.chosen.summary for n, m in comparison.models.items() if m.referral}
-    if comparison.referral_tests:
-        tables = [summaries_table("referral", "Refer or not", "Model", referrals)]
-        tables += paired_tables(comparison.referral_tests, "referral_")
-        sections.append(
-            Section("Referral", _verdict(comparison, comparison.referral_tests), tables)
-        )
+    for question, tests in comparison.further_tests.items():
+        asked = {
+            name: model.further[question].summary
+            for name, model in comparison.models.items()
+            if question in model.further
+        }
+        tables = [summaries_table(question, "Each model", "Model", asked)]
+        tables += paired_tables(tests, f"{question}_")
+        sections.append(Section(question_title(question), _verdict(comparison, tests), tables))
     if first.images.classes:
         sections.append(Section("Each class", tables=[_class_table(models)]))
     methods = (
@@ -52,8 +55,9 @@ def comparison_sections(
 
 
 def leading_metrics(summary: Summary) -> tuple[str, ...]:
+    """The metrics by which models are set side by side."""
     table = summary.table
-    if len(table.classes) < 2 or not table.scored:
+    if len(table.classes) < 2 or not table.scored or (table.ordinal and len(table.classes) > 2):
         return headline(table)
     return "accuracy", "f1", "auroc", "aupr", "kappa", "brier", "ece"
 
@@ -66,8 +70,8 @@ def _models(comparison: ModelComparison, models: Mapping[str, Summary]) -> Secti
     if repeated := {name: s for name, s in models.items() if len(s.table.runs) > 1}:
         tables.append(runs_table(repeated))
     panels = {metric_name(m): [s.overall[m] for s in models.values()] for m in metrics[:3]}
-    svg = plots.forest(panels, list(models))
-    figures = [Figure("forest", "Each model, with 95% intervals.", svg, wide=True)]
+    plot = plots.forest(panels, list(models))
+    figures = [Figure("forest", "Each model, with 95% intervals.", plot, wide=True)]
     text = ""
     if comparison.weights:
         shares = ", ".join(f"{name} {share:.2f}" for name, share in comparison.weights.items())
@@ -91,6 +95,7 @@ def _verdict(comparison: ModelComparison, tests: Sequence[PairedTest]) -> str:
 
 
 def paired_tables(tests: Sequence[PairedTest], prefix: str) -> list[Table]:
+    """A table for each family of paired tests."""
     families: dict[tuple[str, str], list[PairedTest]] = {}
     for test in tests:
         name, caption = test.metric, metric_name(test.metric)
@@ -128,6 +133,6 @@ def _class_table(models: Mapping[str, Summary]) -> Table:
     metric = "auroc" if all(summary.table.scored for summary in models.values()) else "f1"
     rows: list[list[Cell]] = [
         [label, first.counts[key]["cases"], *(s.per_class[key][metric] for s in models.values())]
-        for label, key in zip(class_names(first.table), first.table.classes, strict=True)
+        for key, label in reported_classes(first.table).items()
     ]
     return Table("per_class", metric_name(metric), ["Class", "Cases", *models], rows)

@@ -7,14 +7,15 @@ import numpy as np
 from retinakit.datasets.targets import Task
 from retinakit.reports import plots
 from retinakit.reports.document import Figure
-from retinakit.reports.evaluation.metric_tables import class_names, metric_name
+from retinakit.reports.evaluation.metric_tables import class_names, metric_name, reported_classes
 from retinakit.stats.curves import confusion, reliability, roc_and_precision_recall
 from retinakit.stats.estimate import Estimate
 from retinakit.stats.intervals import sole_class
 from retinakit.stats.referral import net_benefit
 from retinakit.stats.summary import Summary
 
-_ROC_AXES = ("1 - specificity", "Sensitivity")
+ROC_AXES = ("1 - specificity", "Sensitivity")
+_BLAND_ALTMAN = ("lower_limit_of_agreement", "mean_error", "upper_limit_of_agreement")
 _RECALL_AXES = ("Sensitivity", "Precision")
 
 
@@ -23,7 +24,7 @@ def curve_figures(
 ) -> list[Figure]:
     """ROC, precision-recall and reliability. `points` are decisions to mark on the ROC curve."""
     tables = {name: summary.table for name, summary in models.items() if summary.table.scored}
-    if not tables:
+    if not any(table.classes for table in tables.values()):
         return []
     first = next(iter(tables.values()))
     sole = sole_class(first)
@@ -42,7 +43,7 @@ def curve_figures(
             Figure(
                 f"{prefix}roc",
                 f"ROC curve, {scope}.",
-                plots.lines(roc, _ROC_AXES, points=marks, diagonal=True),
+                plots.lines(roc, ROC_AXES, points=marks, diagonal=True),
             ),
             Figure(
                 f"{prefix}precision_recall",
@@ -51,22 +52,23 @@ def curve_figures(
             ),
         ]
     binned = {name: reliability(table)[:2] for name, table in tables.items()}
-    svg = plots.lines(binned, ("Probability", "Share that came true"), diagonal=True, dotted=True)
+    plot = plots.lines(binned, ("Probability", "Share that came true"), diagonal=True, dotted=True)
     of = "the likeliest class" if first.task is Task.MULTICLASS else "all probabilities"
     caption = f"Reliability of {of}, in 15 bins. Under the diagonal, they are too high."
-    return [*figures, Figure(f"{prefix}reliability", caption, svg)]
+    return [*figures, Figure(f"{prefix}reliability", caption, plot)]
 
 
 def class_figures(summary: Summary, readers: Mapping[str, Summary]) -> list[Figure]:
-    table, names = summary.table, class_names(summary.table)
+    """A forest plot of the classes that have cases, and each one's curves."""
+    table, names = summary.table, reported_classes(summary.table)
     metrics = ("sensitivity", "specificity", "auroc")[: 2 + table.scored]
-    columns = {metric_name(m): [of[m] for of in summary.per_class.values()] for m in metrics}
+    columns = {metric_name(m): [summary.per_class[key][m] for key in names] for m in metrics}
     caption = "Each class, with 95% intervals."
-    figures = [Figure("forest", caption, plots.forest(columns, names), wide=True)]
+    figures = [Figure("forest", caption, plots.forest(columns, [*names.values()]), wide=True)]
     if not table.scored or sole_class(table) is not None:
         return figures
     rocs, recalls, marks = {}, {}, {}
-    for place, name in enumerate(names):
+    for place, name in enumerate(class_names(table)):
         if pair := roc_and_precision_recall(table, [place]):
             auroc, aupr = (_of(summary, place)[metric].value for metric in ("auroc", "aupr"))
             title = f"{name}\nAUROC {auroc:.3f}"
@@ -74,40 +76,51 @@ def class_figures(summary: Summary, readers: Mapping[str, Summary]) -> list[Figu
             marks[title] = [_point(_of(r, place)) or (np.nan, np.nan) for r in readers.values()]
     if rocs:
         caption = "ROC curve of each class." + " Marks are the readers." * bool(readers)
-        svg = plots.panels(recalls, _RECALL_AXES, {})
+        plot = plots.panels(recalls, _RECALL_AXES, {})
         figures += [
-            Figure("roc_per_class", caption, plots.panels(rocs, _ROC_AXES, marks), wide=True),
-            Figure("precision_recall_per_class", "Precision and recall of each class.", svg, True),
+            Figure("roc_per_class", caption, plots.panels(rocs, ROC_AXES, marks), wide=True),
+            Figure("precision_recall_per_class", "Precision and recall of each class.", plot, True),
         ]
     return figures
 
 
 def agreement_figures(summary: Summary) -> list[Figure]:
-    """Predictions against the truth: a scatter plot or a confusion matrix."""
+    """Predictions against the truth: a confusion matrix, or scatter and Bland-Altman plots."""
     table, names = summary.table, class_names(summary.table)
     if table.task is Task.REGRESSION:
-        svg = plots.scatter(table.truth[:, 0], table.scores.mean(axis=0)[:, 0])
-        return [Figure("scatter", "Predicted against true values.", svg)]
+        pair = table.truth[:, 0], table.scores.mean(axis=0)[:, 0]
+        values = {metric_name(name): summary.overall[name].value for name in _BLAND_ALTMAN}
+        plot = plots.bland_altman(*pair, {k: v for k, v in values.items() if v is not None})
+        return [
+            Figure("scatter", "Predicted against true values.", plots.scatter(*pair)),
+            Figure("bland_altman", "Bland-Altman plot, with 95% limits of agreement.", plot),
+        ]
+    counts = confusion(table)
     caption = "Confusion matrix, shaded by the share of each true class."
     if len(names) == 1:
-        names = [f"not {names[0]}", names[0]]
-    elif table.task is Task.MULTILABEL:
+        return [Figure("confusion", caption, plots.matrix(counts, [f"not {names[0]}", names[0]]))]
+    if table.task is Task.MULTILABEL:
         caption += " A row with several labels counts once for each pair."
-    svg = plots.matrix(confusion(table), names)
-    return [Figure("confusion", caption, svg, wide=len(names) > 8)]
+    reported = reported_classes(table)
+    shown, names = np.isin(table.classes, list(reported)), list(reported.values())
+    counts, others = counts[shown][:, shown], counts[shown][:, ~shown].sum(axis=1)
+    if others.any():
+        counts, names = np.column_stack([counts, others]), [*names, "(another class)"]
+    return [Figure("confusion", caption, plots.matrix(counts, names), wide=len(names) > 8)]
 
 
 def decision_figure(summary: Summary) -> Figure:
+    """The net benefit of referring by the model, of referring all and of referring none."""
     curves = net_benefit(summary.table)
     x, top = curves["threshold"], max(float(summary.table.truth.mean()), 0.01)
     named = {"Model": curves["model"], "Refer all": curves["refer_all"], "Refer none": 0 * x}
-    svg = plots.lines(
+    plot = plots.lines(
         {name: (x, y) for name, y in named.items()},
         ("Risk at which to refer", "Net benefit"),
         limits=(-0.15 * top, 1.05 * top),
     )
     caption = "Decision curve, at this sample's prevalence. The highest line is the best policy."
-    return Figure("decision_curve", caption, svg)
+    return Figure("decision_curve", caption, plot)
 
 
 def _of(summary: Summary, place: int) -> dict[str, Estimate]:

@@ -1,17 +1,19 @@
 """Summaries as tables, with the names that papers use."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 from retinakit.clinical.conditions import CONDITION_BY_ID
 from retinakit.datasets.targets import Task
-from retinakit.predictions.arrays import Predictions
+from retinakit.predictions.arrays import REFERRAL, TOP_1, Predictions
+from retinakit.predictions.screener_targets import FLAGS
 from retinakit.reports.result_tables import Cell, Table
 from retinakit.stats.estimate import across_runs
 from retinakit.stats.summary import Summary
 
 _NAMES = {
     **{name: name.upper() for name in ("auroc", "aupr", "ece", "mcc", "mae", "rmse", "ppv", "npv")},
-    **{name: name.upper() for name in ("tp", "fp", "fn", "tn")},
+    **{name: name.upper() for name in ("tp", "fp", "fn", "tn", "icc")},
     "r2": "R²",
     "kappa": "Cohen's kappa",
     "brier": "Brier score",
@@ -22,18 +24,38 @@ _NAMES = {
 _AVERAGED = ("sensitivity", "specificity", "precision", "f1", "auroc", "aupr")
 _WHOLE = (
     *("accuracy", "kappa", "quadratic_kappa", "mcc", "brier", "ece", "coverage", "set_size"),
-    *("mae", "rmse", "mean_error", "r2"),
+    *("mae", "rmse", "mean_error", "r2", "icc"),
+    *("lower_limit_of_agreement", "upper_limit_of_agreement"),
 )
+_QUESTIONS = {
+    REFERRAL: "Referral",
+    TOP_1: "Likeliest condition",
+    "bigclasses": "Referable classes",
+    **{name: flag.title for name, flag in FLAGS.items()},
+}
 
 
 def metric_name(metric: str) -> str:
+    """A metric's key in metrics.json, as papers print it."""
     return _NAMES.get(metric, metric.replace("_", " ").capitalize())
 
 
+def question_title(question: str) -> str:
+    """The heading of a question other than a table's main one."""
+    return _QUESTIONS[question]
+
+
 def class_names(table: Predictions) -> list[str]:
+    """The classes as a reader knows them, which for the 39 conditions is by id and name."""
     if set(table.classes) != set(CONDITION_BY_ID):
         return list(table.classes)
     return [f"{name} {CONDITION_BY_ID[name].name}" for name in table.classes]
+
+
+def reported_classes(table: Predictions) -> dict[str, str]:
+    """The classes that have cases, or all if none has, each with its name."""
+    names = dict(zip(table.classes, class_names(table), strict=True))
+    return dict(compress(names.items(), (table.truth == 1).any(axis=0))) or names
 
 
 def headline(table: Predictions) -> tuple[str, ...]:
@@ -43,6 +65,8 @@ def headline(table: Predictions) -> tuple[str, ...]:
     ranked = ("auroc",) * table.scored
     if len(table.classes) == 1:
         return "sensitivity", "specificity", "precision", "npv", *ranked
+    if table.ordinal and len(table.classes) > 2:
+        return "accuracy", "quadratic_kappa", "sensitivity", "specificity", "f1", *ranked
     return "accuracy", "f1", "sensitivity", "specificity", "kappa", *ranked
 
 
@@ -63,8 +87,10 @@ def summaries_table(
 
 
 def overall_tables(summary: Summary, prefix: str = "") -> list[Table]:
+    """The figures of all rows, and the averages over classes."""
     overall, table = summary.overall, summary.table
-    whole = [metric for metric in _WHOLE if metric in overall]
+    leading = headline(table) if len(table.classes) == 1 else ()
+    whole = [metric for metric in (*leading, *_WHOLE) if metric in overall]
     names = [metric_name(metric) for metric in whole]
     if table.task is Task.MULTILABEL and len(table.classes) > 1:
         names[0] = "Subset accuracy"
@@ -80,9 +106,11 @@ def overall_tables(summary: Summary, prefix: str = "") -> list[Table]:
 
 
 def class_tables(summary: Summary, prefix: str = "", *, folded: bool = False) -> list[Table]:
+    """The figures and counts of each class that has cases."""
+
     def table(name: str, caption: str, keys: Sequence[str], folded: bool) -> Table:
         rows: list[list[Cell]] = []
-        for label, key in zip(class_names(summary.table), summary.table.classes, strict=True):
+        for key, label in reported_classes(summary.table).items():
             counts, figures = summary.counts[key], summary.per_class[key]
             rows.append([label, *(counts[k] if k in counts else figures[k] for k in keys)])
         return Table(prefix + name, caption, ["Class", *map(metric_name, keys)], rows, folded)
@@ -100,6 +128,7 @@ def class_tables(summary: Summary, prefix: str = "", *, folded: bool = False) ->
 
 
 def runs_table(summaries: Mapping[str, Summary]) -> Table:
+    """Each model's mean and interval across training runs."""
     metrics = headline(next(iter(summaries.values())).table)
     rows: list[list[Cell]] = [
         [

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from retinakit.datasets.targets import Task
+from retinakit.predictions.arrays import REFERABLE, TOP_1
 from retinakit.reports import plots
 from retinakit.reports.document import Figure, Section, write_document
 from retinakit.reports.evaluation.figures import (
@@ -17,37 +18,39 @@ from retinakit.reports.evaluation.metric_tables import (
     headline,
     metric_name,
     overall_tables,
+    question_title,
+    reported_classes,
     runs_table,
     summaries_table,
 )
 from retinakit.reports.evaluation.tripod import tripod_section
 from retinakit.reports.evaluation.worst_errors import worst_errors
 from retinakit.reports.result_tables import Cell, Table
-from retinakit.stats.evaluation import Analysis, Evaluation, Referral
+from retinakit.stats.evaluation import Analysis, Evaluation, EvaluationPlan, Referral
 from retinakit.stats.units import Unit
+
+_ABOUT = {
+    "bigclasses": "The findings as 29 referable classes, several to an image, as Cen et al. 2021 "
+    "count them. With one label an image, a true second finding counts as an error.",
+    TOP_1: "The largest of the 39 probabilities, whatever findings were reported.",
+}
 
 
 def write_evaluation(
     out: Path, name: str, evaluation: Evaluation, *, pictures: bool, images: Path | None
 ) -> None:
+    """Write the report on one table. With `pictures`, it shows the worst errors."""
     main, referral = evaluation.main, evaluation.referral
     table = main.summary.table
-    sections = [_overall(name, main)]
+    sections = [_overall(name, main, evaluation.plan)]
     if referral:
         section = _referral(referral, evaluation)
         # Whether the right people are referred matters more than the name of what they have.
-        sections.insert(0 if evaluation.bigclasses else 1, section)
+        sections.insert(0 if "bigclasses" in evaluation.others else 1, section)
     if table.classes:
         figures = class_figures(main.summary, main.readers)
         sections.append(Section("Each class", tables=class_tables(main.summary), figures=figures))
-    if evaluation.bigclasses:
-        text = (
-            "The findings as 29 referable classes, several to an image, as Cen et al. 2021 count "
-            "them. With one label an image, a true second finding counts as an error."
-        )
-        tables = overall_tables(evaluation.bigclasses, "bigclass_")
-        tables += class_tables(evaluation.bigclasses, "bigclass_", folded=True)
-        sections.append(Section("Referable classes", text, tables))
+    sections += [_other(key, other, evaluation.plan) for key, other in evaluation.others.items()]
     sections += _subgroups(evaluation)
     if pictures:
         by_image = referral and referral.by_unit.get(Unit.IMAGE)
@@ -59,6 +62,7 @@ def write_evaluation(
 
 
 def describe(evaluation: Evaluation) -> str:
+    """A sentence on what was counted."""
     summary, ungraded = evaluation.main.summary, evaluation.main.ungraded
     table = summary.table
     rows = "slice" if "slice" in table.rows and evaluation.plan.unit is Unit.IMAGE else None
@@ -66,7 +70,7 @@ def describe(evaluation: Evaluation) -> str:
     if summary.units < len(table):
         text += f" from {summary.units:,} independent patients or groups"
     if len(table.classes) > 1:
-        text += f", {len(table.classes)} classes"
+        text += f", {len(reported_classes(table))} classes with cases"
     if ungraded:
         text += f"; {ungraded:,} ({ungraded / len(table):.1%}) ungraded, and counted as referred"
     if len(table.runs) > 1:
@@ -75,6 +79,7 @@ def describe(evaluation: Evaluation) -> str:
 
 
 def closing_sections(evaluation: Evaluation, more: Sequence[str] = ()) -> list[Section]:
+    """The methods, with `more` sentences, and the TRIPOD+AI checklist."""
     summary, bootstrap = evaluation.main.summary, evaluation.plan.bootstrap
     table = summary.table
     drawn = "rows" if table.independent else "whole patients or groups"
@@ -84,11 +89,17 @@ def closing_sections(evaluation: Evaluation, more: Sequence[str] = ()) -> list[S
     if table.classes:
         methods += [
             "A class's AUROC has DeLong's interval, untransformed." * table.independent,
-            "A share of 0 or 1 has Clopper and Pearson's. AUROC is one class against the rest, "
+            "Where cases or errors are few, a share has Clopper and Pearson's interval, and an "
+            "AUROC's is widened to Newcombe's score interval. AUROC is one class against the rest, "
             "and AUPR is step-wise average precision. Averages are over the classes in which a "
             "figure is defined. ECE has 15 equal bins. Its interval, and those of averaged F1, "
             "precision and AUPR, are moved and widened by the bias that the draws show.",
         ]
+    else:
+        methods.append(
+            "The limits of agreement are the mean error \N{PLUS-MINUS SIGN} 1.96 standard "
+            "deviations. ICC is the absolute agreement of single values, ICC(2,1)."
+        )
     if table.task is Task.MULTICLASS:
         methods.append(
             "Overall ECE is that of the likeliest class, and the Brier score is summed over "
@@ -100,18 +111,40 @@ def closing_sections(evaluation: Evaluation, more: Sequence[str] = ()) -> list[S
     ]
 
 
-def _overall(name: str, main: Analysis) -> Section:
+def _overall(name: str, main: Analysis, plan: EvaluationPlan) -> Section:
     summary = main.summary
-    tables = overall_tables(summary)
-    if main.graded_only:
-        both = {"Counted as referred": summary, "Left out": main.graded_only}
-        tables.append(summaries_table("ungraded", "Ungraded rows, both ways", "Ungraded", both))
+    tables = _question_tables("", main, plan)
     if len(summary.table.runs) > 1:
         tables.append(runs_table({name: summary}))
-    figures = []
-    if summary.table.classes:
-        figures = curve_figures({"Model": summary}, {"Operating point": summary} | main.readers)
+    figures = curve_figures({"Model": summary}, {"Operating point": summary} | main.readers)
     return Section("Overall", tables=tables, figures=figures + agreement_figures(summary))
+
+
+def _other(question: str, analysis: Analysis, plan: EvaluationPlan) -> Section:
+    summary, figures = analysis.summary, []
+    prefix = "bigclass_" if question == "bigclasses" else f"{question}_"
+    tables = _question_tables(prefix, analysis, plan) + class_tables(summary, prefix, folded=True)
+    if len(summary.table.classes) == 1:
+        points = {"Operating point": summary} | analysis.readers
+        figures = curve_figures({"Model": summary}, points, prefix)[:1]
+    return Section(question_title(question), _ABOUT.get(question, ""), tables, figures)
+
+
+def _question_tables(prefix: str, analysis: Analysis, plan: EvaluationPlan) -> list[Table]:
+    tables = overall_tables(analysis.summary, prefix)
+    if analysis.graded_only:
+        both = {"Counted as referred": analysis.summary, "Left out": analysis.graded_only}
+        caption = "Ungraded rows, both ways"
+        tables.append(summaries_table(f"{prefix}ungraded", caption, "Ungraded", both))
+    return tables + _prevalence_tables(prefix, analysis, plan)
+
+
+def _prevalence_tables(prefix: str, analysis: Analysis, plan: EvaluationPlan) -> list[Table]:
+    if not (figures := analysis.at_prevalence) or not plan.prevalence:
+        return []
+    caption = f"Per {plan.unit}, at a prevalence of {100 * plan.prevalence:g}%"
+    columns = list(map(metric_name, figures))
+    return [Table(f"{prefix}prevalence", caption, columns, [[*figures.values()]])]
 
 
 def _referral(referral: Referral, evaluation: Evaluation) -> Section:
@@ -122,10 +155,9 @@ def _referral(referral: Referral, evaluation: Evaluation) -> Section:
         if analysis.graded_only:
             counted[f"Per {unit}, graded only"] = analysis.graded_only
     tables = [summaries_table("referral", "Refer or not", "Counted", counted)]
-    if prevalence := evaluation.plan.prevalence:
-        caption = f"Per {evaluation.plan.unit}, at a prevalence of {100 * prevalence:g}%"
-        columns = list(map(metric_name, referral.at_prevalence))
-        tables.append(Table("prevalence", caption, columns, [[*referral.at_prevalence.values()]]))
+    if referral.chosen is not evaluation.main:
+        prefix = "referral_" if evaluation.main.at_prevalence else ""
+        tables += _prevalence_tables(prefix, referral.chosen, evaluation.plan)
     summary, figures = referral.chosen.summary, []
     if len(evaluation.images.classes) > 2:
         points = {"Operating point": summary} | referral.chosen.readers
@@ -133,18 +165,21 @@ def _referral(referral: Referral, evaluation: Evaluation) -> Section:
     if summary.table.scored:
         figures.append(decision_figure(summary))
     named = ", ".join(referral.positive[:8]) + " and more" * (len(referral.positive) > 8)
-    return Section("Referral", f"Counted as positive: {named}.", tables, figures)
+    text = f"Counted as positive: {named or 'moderate retinopathy or worse'}."
+    if summary.table.classes == (REFERABLE,) and not summary.table.members:
+        text += " A referral counts, whatever finding it was made for."
+    return Section("Referral", text, tables, figures)
 
 
 def _subgroups(evaluation: Evaluation) -> Iterator[Section]:
-    questions = {"": evaluation.main}
-    if evaluation.referral and evaluation.referral.chosen is not evaluation.main:
-        questions = {"referral_": evaluation.referral.chosen} | questions
+    further = {f"{name}_": analysis for name, analysis in evaluation.further.items()}
+    questions = {x: a for x, a in further.items() if len(a.summary.table.classes) == 1}
+    questions[""] = evaluation.main
     for number, column in enumerate(evaluation.plan.by, 1):
         tables, figures = [], []
         for prefix, analysis in questions.items():
             name, groups = f"{prefix}breakdown_{number}", analysis.breakdown[column]
-            caption = f"{'Referral' if prefix else 'Overall'}, by {column}"
+            caption = f"{_title(prefix)}, by {column}"
             tables.append(summaries_table(name, caption, f"By {column}", groups))
             metrics = headline(analysis.summary.table)
             panels = {
@@ -167,8 +202,12 @@ def _subgroups(evaluation: Evaluation) -> Iterator[Section]:
         )
 
 
+def _title(prefix: str) -> str:
+    return question_title(prefix.removesuffix("_")) if prefix else "Overall"
+
+
 def _reader_tables(prefix: str, analysis: Analysis) -> Iterator[Table]:
-    question = "Referral" if prefix else "Overall"
+    question = _title(prefix)
     if analysis.readers:
         everyone = {"(the model)": analysis.summary} | analysis.readers
         metrics = [name for name in headline(analysis.summary.table) if name != "auroc"]

@@ -41,14 +41,14 @@ def efficiency_section(by_model: Mapping[str, Mapping[float, Summary]]) -> Secti
             model: np.array([(e.value, e.low, e.high) for e in row], float).T
             for model, row in estimates.items()
         }
-        svg = plots.lines(
+        plot = plots.lines(
             {model: (100 * np.array(fractions), row[0]) for model, row in ends.items()},
             ("Training rows, %", label),
             bands={model: (row[1], row[2]) for model, row in ends.items()},
             dotted=True,
             limits=None,
         )
-        figures.append(Figure(name, f"{caption}.", svg))
+        figures.append(Figure(name, f"{caption}.", plot))
     text = "Only the training rows are reduced: every run keeps all its validation rows."
     return Section("Label efficiency", text, tables, figures)
 
@@ -62,5 +62,5 @@ def convergence_section(by_model: Mapping[str, Sequence[History]]) -> Section:
     columns = ["Model", "Mean", "Fewest", "Most", "Epochs trained"]
     table = Table("convergence", "Epochs to the weights that validation chose", columns, rows)
     curves = {model: (runs[0].epochs, runs[0].losses) for model, runs in by_model.items()}
-    svg = plots.lines(curves, ("Epoch", "Validation loss"), dotted=True, limits=None)
-    return Section("Convergence", "", [table], [Figure("convergence", "Each first run.", svg)])
+    plot = plots.lines(curves, ("Epoch", "Validation loss"), dotted=True, limits=None)
+    return Section("Convergence", "", [table], [Figure("convergence", "Each first run.", plot)])

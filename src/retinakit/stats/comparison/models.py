@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from retinakit.predictions.alignment import aligned, main_view
-from retinakit.predictions.reading import Questions
+from retinakit.predictions.alignment import aligned, main_question
+from retinakit.predictions.arrays import REFERRAL, Questions
 from retinakit.progress import track
 from retinakit.stats.comparison.paired import Correction, PairedTest, compare
 from retinakit.stats.comparison.voting import soft_vote
-from retinakit.stats.evaluation import Evaluation, EvaluationPlan, evaluate_views
+from retinakit.stats.evaluation import Evaluation, EvaluationPlan, evaluate_questions
+from retinakit.stats.summary import Summary
 
 ENSEMBLE = "soft vote"
 
@@ -23,15 +24,20 @@ class ModelComparison:
     weighted_by: str
     correction: Correction
     tests: list[PairedTest]
-    referral_tests: list[PairedTest]
+    further_tests: dict[str, list[PairedTest]]
+    """By yes-or-no question, such as referral, beside the main one."""
 
     def as_json(self) -> dict[str, Any]:
+        further = {REFERRAL: self.further_tests.get(REFERRAL, [])} | self.further_tests
         return {
             "models": {name: model.as_json() for name, model in self.models.items()},
             "ensemble": {"weights": self.weights, "weighted_by": self.weighted_by},
             "correction": self.correction,
             "comparisons": [test.as_json() for test in self.tests],
-            "referral_comparisons": [test.as_json() for test in self.referral_tests],
+            **{
+                f"{question}_comparisons": [test.as_json() for test in tests]
+                for question, tests in further.items()
+            },
         }
 
 
@@ -43,7 +49,7 @@ def compare_models(
 ) -> ModelComparison:
     """Without `validation_f1` the vote is even: weights from these rows would flatter it."""
     tables = aligned(tables)
-    mains = [main_view(views) for views in tables.values()]
+    mains = [main_question(questions) for questions in tables.values()]
     weighted = bool(validation_f1 and sum(validation_f1.values()))
     given = validation_f1 if validation_f1 and weighted else dict.fromkeys(tables, 1.0)
     weights, entrants = {}, dict(tables)
@@ -51,17 +57,18 @@ def compare_models(
         weights = {name: given[name] / sum(given.values()) for name in tables}
         entrants[ENSEMBLE] = {"classes": soft_vote(mains, list(weights.values()))}
     models = {
-        name: evaluate_views(views, plan) for name, views in track(entrants.items(), "Evaluating")
+        name: evaluate_questions(questions, plan)
+        for name, questions in track(entrants.items(), "Evaluating")
     }
     # The ensemble is made of the others, so it is described and not tested against them.
     rivals = {name: models[name] for name in tables}
     tests = compare({name: model.main.summary for name, model in rivals.items()}, correction)
-    referrals = {
-        name: model.referral.chosen.summary
-        for name, model in rivals.items()
-        if model.referral and len(model.images.classes) > 2
-    }
+    asked: dict[str, dict[str, Summary]] = {}
+    for name, model in rivals.items():
+        for question, analysis in model.further.items():
+            # Of two classes, referral is the main question again.
+            if len(analysis.summary.table.classes) == 1 and len(model.images.classes) != 2:
+                asked.setdefault(question, {})[name] = analysis.summary
+    further = {name: compare(each, correction) for name, each in asked.items() if len(each) > 1}
     basis = "validation F1" if weighted else "equal weights"
-    return ModelComparison(
-        models, weights, basis, correction, tests, compare(referrals, correction)
-    )
+    return ModelComparison(models, weights, basis, correction, tests, further)

@@ -48,7 +48,9 @@ def compare(summaries: Mapping[str, Summary], correction: Correction) -> list[Pa
     """Every pair. Each overall metric is one family of tests, and the classes' AUROCs are one."""
     families: dict[tuple[str, str], list[PairedTest]] = {}
     for (first, one), (second, other) in combinations(summaries.items(), 2):
-        for metric in (name for name in _COMPARED if name in one.draws and name in other.draws):
+        graded = one.table.ordinal and len(one.table.classes) > 2
+        compared = (*_COMPARED, *["quadratic_kappa"] * graded)
+        for metric in (name for name in compared if name in one.draws and name in other.draws):
             test = PairedTest(first, second, metric, *_overall_test(one, other, metric))
             families.setdefault((metric, "overall"), []).append(test)
             if len(one.table.runs) > 1 and len(other.table.runs) > 1:
