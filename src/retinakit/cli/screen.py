@@ -30,7 +30,7 @@ def screen(
             help="Refer for diabetic retinopathy and urgent findings; only report the others.",
         ),
     ] = False,
-    report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
+    report: Annotated[bool, typer.Option(help="Write report.html and patients.xlsx.")] = True,
     wording: Annotated[
         Path | None, typer.Option(help="The clinic's own words and deadlines, in TOML.")
     ] = None,

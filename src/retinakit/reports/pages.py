@@ -12,7 +12,7 @@ from PIL import Image
 
 
 def templates_of(package: str) -> Environment:
-    """Escaped, so that users' text stays text, and strict, so that a missing value is an error."""
+    """A package's templates. They escape users' text, and a missing value is an error."""
     return Environment(
         loader=PackageLoader(package),
         autoescape=True,
@@ -27,9 +27,14 @@ _TEMPLATES = templates_of("retinakit.reports")
 
 
 def write_page(path: Path, template: str, context: Mapping[str, object]) -> None:
-    """Streamed, so that a page with thousands of pictures needs no memory."""
+    """Write a template to a file piece by piece, so that its pictures need no memory."""
     with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
         stream.writelines(_TEMPLATES.get_template(template).generate(context))
+
+
+def render(template: str, context: Mapping[str, object]) -> str:
+    """A small page, or a part of one, as text."""
+    return _TEMPLATES.get_template(template).render(context)
 
 
 def data_uri(pixels: NDArray[np.uint8]) -> str:

@@ -1,7 +1,7 @@
 """What screening says of one photograph, and its row in results.csv."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -45,6 +45,10 @@ class Result:
     """Evidence of disease in 0..1, on a grid over `picture`; graded photographs only."""
     vessels: VesselPattern | None = field(default=None, repr=False, compare=False, kw_only=True)
     """By which copies are recognised. It is taken from `picture`, for graded photographs only."""
+    screen_again: "Callable[[], Result] | None" = field(
+        default=None, repr=False, compare=False, kw_only=True
+    )
+    """Gives back the pictures that a batch drops to save memory."""
 
     def __post_init__(self) -> None:
         if self.vessels is None and self.picture is not None and self.status is Status.GRADED:
@@ -128,6 +132,11 @@ class Result:
             eye_inferred=row["eye_inferred"],
             vessels=VesselPattern(b64decode(vessels)) if vessels else None,
         )
+
+    def _repr_html_(self) -> str:
+        from retinakit.reports.screening.notebook import result_html
+
+        return result_html(self)
 
 
 def _diabetic_cells(diabetic: Diabetic) -> dict[str, str | float | bool | None]:

@@ -54,13 +54,17 @@ class Visit:
             "reason": self.triage.reason,
         }
 
-    def graded(self, eye: Eye | None) -> list[Result]:
-        """The graded photographs that are filed under this eye."""
-        return [x for x in self.results if x.status is Status.GRADED and x.identity.eye is eye]
-
-    def diabetic(self, eye: Eye) -> Diabetic:
+    def diabetic(self, eye: Eye | None) -> Diabetic:
         """The worst retinopathy and oedema among this eye's graded photographs."""
-        return worst_of(result.diabetic for result in self.graded(eye))
+        graded = (x for x in self.results if x.status is Status.GRADED and x.identity.eye is eye)
+        # Retinopathy is not ruled out in an eye that still needs a photograph.
+        unseen = [Diabetic()] * (eye in self.triage.eyes_wanted)
+        return worst_of([*(result.diabetic for result in graded), *unseen])
+
+    def _repr_html_(self) -> str:
+        from retinakit.reports.screening.notebook import visit_html
+
+        return visit_html(self)
 
 
 def gather_visits(

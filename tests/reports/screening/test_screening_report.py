@@ -1,6 +1,8 @@
 import base64
 import io
 import re
+from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pytest
@@ -9,11 +11,13 @@ from PIL import Image
 import retinakit
 from retinakit import RetinakitError
 from retinakit.clinical.conditions import CONDITION_BY_ID, CONDITION_IDS
+from retinakit.clinical.diabetic import Diabetic, DrLevel
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Eye, Identity
-from retinakit.clinical.triage import Hold
+from retinakit.clinical.triage import Hold, Outcome
 from retinakit.models.card import BUNDLED, Card
 from retinakit.reports.screening.report import pictures_of, write_report
+from retinakit.reports.screening.summary import camera_warnings
 from retinakit.reports.screening.wording import Wording
 from retinakit.screening.result import Result
 from retinakit.screening.visits import gather_visits
@@ -22,11 +26,11 @@ HOSTILE = '<img src=x onerror="document.title=1">王'
 NOISE = np.random.default_rng(0)
 
 
-def result(patient, eye, condition):
+def result(patient, eye, condition, *notes):
     return Result(
         f"{patient}_{eye}.jpg",
         Identity(patient, eye),
-        Grade(Status.GRADED, (CONDITION_BY_ID[condition],)),
+        Grade(Status.GRADED, (CONDITION_BY_ID[condition],), notes),
         probabilities={condition: 0.9},
         picture=NOISE.integers(40, 200, (64, 64, 3), np.uint8),
         heat=np.eye(4, dtype=np.float32),
@@ -37,8 +41,8 @@ def result(patient, eye, condition):
 def open_report(browser, tmp_path):
     page = browser.new_page()
 
-    def show(wording=None):
-        results = [
+    def show(wording=None, results=None):
+        results = results or [
             *(result("well", eye, "0.0") for eye in Eye),
             result(HOSTILE, Eye.LEFT, "7"),
             Result("x.jpg", Identity("dark", Eye.LEFT), Grade(Status.RETAKE, (), (Note.TOO_DARK,))),
@@ -74,6 +78,69 @@ def test_filters_heatmaps_and_printing(open_report):
     assert page.locator(".heat").first.is_visible()
     page.uncheck("#toggle input")
     assert not page.locator(".heat").first.is_visible()
+
+
+def test_a_visit_of_many_photographs_prints_on_one_dated_sheet(open_report):
+    findings = ("1.1", "6", "10.0", "0.0", "0.0")
+    page = open_report(results=[result("7", eye, x, Note.REDUCED) for eye in Eye for x in findings])
+    assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 2
+    assert str(date.today()) in page.locator("section").text_content()
+
+
+def test_search_covers_ids_names_and_files_but_not_deadlines(open_report):
+    named = replace(result("9", Eye.LEFT, "4"), identity=Identity("9", Eye.LEFT, name="José"))
+    page = open_report(results=[result("148", Eye.LEFT, "4"), named])
+    for text, found in (("48", ["148"]), ("jose", ["9"]), ("hours", [])):
+        page.fill("[type=search]", text)
+        assert page.locator("a.row:visible [data-search] b").all_text_contents() == found
+        assert page.locator("#nothing").is_visible() == (not found)
+
+
+def test_the_list_shows_oedema_and_names_no_mere_closest_match(open_report):
+    swollen = replace(result("7", Eye.LEFT, "1.0"), diabetic=Diabetic(DrLevel.MODERATE, True))
+    page = open_report(results=[swollen, result("7", Eye.RIGHT, "6", Note.UNCERTAIN)])
+    assert page.locator("a.row .line").all_text_contents() == [
+        "Right eye: Abnormal, cause uncertain",
+        "Left eye: Moderate diabetic retinopathy; Signs of macular oedema",
+    ]
+    assert "Closest match: Maculopathy" in page.locator("section").text_content()
+
+
+def test_an_eye_that_was_not_seen_is_never_called_normal(open_report):
+    left = replace(result("7", Eye.LEFT, "0.0"), diabetic=Diabetic(DrLevel.NONE, False))
+    twice = [left, replace(left, identity=Identity("7", Eye.RIGHT))]
+    page = open_report(results=twice)
+    assert "filed as both left and right" in page.locator("section .verdict").text_content()
+    assert not re.search("Normal|none seen", page.locator("body").text_content())
+    assert gather_visits(twice)[0].row()["left_referable_dr"] is None
+
+
+@pytest.mark.parametrize(
+    ("counts", "warning"),
+    [
+        ({"6": 26, "0.0": 2}, "Over half"),
+        ({"0.0": 200}, "Almost no"),
+        ({"retake": 8, "0.0": 16}, "Over a quarter"),
+        ({"6": 5, "retake": 3, "0.0": 20}, ""),
+        ({"6": 4}, ""),
+    ],
+)
+def test_an_unlikely_share_of_referrals_or_retakes_is_warned_of(counts, warning):
+    grades = {x: Grade(Status.GRADED, (CONDITION_BY_ID[x],)) for x in ("6", "0.0")}
+    grades["retake"] = Grade(Status.RETAKE)
+    results = [Result("", Identity(), grades[x]) for x in counts for _ in range(counts[x])]
+    warnings = camera_warnings(gather_visits(results), Wording.read())
+    assert [text[: len(warning)] for text in warnings] == [warning] * bool(warning)
+
+
+def test_a_clinic_gives_a_condition_its_own_deadline_but_never_a_later_one(tmp_path):
+    (tmp_path / "w.toml").write_text('[days]\n"4" = 1\n"6" = 30\n[deadlines]\n"4" = "Tomorrow"\n')
+    words = Wording.read(tmp_path / "w.toml")
+    torn, macula = (
+        words.advice(Outcome.REFER, x.urgency, [x]) for x in map(CONDITION_BY_ID.get, "46")
+    )
+    assert (torn.deadline, torn.due(date(2026, 1, 31))) == ("Tomorrow", date(2026, 2, 1))
+    assert macula.days == 2
 
 
 def test_a_long_report_comes_in_linked_parts(open_report, monkeypatch):

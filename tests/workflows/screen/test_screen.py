@@ -5,6 +5,7 @@ import subprocess
 import sys
 from datetime import date, timedelta
 
+import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 
@@ -166,3 +167,40 @@ def test_an_input_is_never_replaced(cli, photos, tmp_path):
     (tmp_path / "patients.csv").write_text("image\na.jpg\n")
     assert cli("screen", "patients.csv", "--out", ".", "--overwrite")[0] == 2
     assert (tmp_path / "patients.csv").read_text() == "image\na.jpg\n"
+
+
+def test_the_workbook_and_report_carry_the_tables_other_columns(photos, tmp_path):
+    photos("a_L.jpg")
+    (tmp_path / "t.csv").write_text("image,patient,eye,Name,Doctor\na_L.jpg,007,L,=Ann,Dr <b>\n")
+    [visit] = retinakit.screen("t.csv", out="out").visits
+    [row] = pd.read_excel("out/patients.xlsx", dtype=object, engine="openpyxl").to_dict("records")
+    assert (row["Patient"], row["Name"], row["Doctor"]) == ("007", "=Ann", "Dr <b>")
+    assert (row["Due date"].date(), row["Right eye"]) == (
+        visit.due,
+        "Still needs a good photograph",
+    )
+    assert "Dr &lt;b&gt;" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_a_dataframe_gives_a_dataframe_and_no_files(photos, tmp_path):
+    photos("a_L.jpg", "a_R.jpg")
+    frame = pd.DataFrame({"image": ["a_L.jpg", "a_R.jpg", "gone.jpg"], "patient": "007"})
+    found = retinakit.screen(frame)
+    assert sorted(os.listdir()) == ["a_L.jpg", "a_R.jpg"]
+    assert found.table[["image", "patient"]].to_dict("list") == frame.to_dict("list")
+    assert found.table["referable"].isna().tolist() == [False, False, True]
+    assert found.table["p_0.0"].dtype == float
+    assert found.patients["patient"].tolist() == ["007"]
+
+
+def test_results_and_visits_show_their_heatmaps_in_a_notebook(photos, screener):
+    photos("a&b_L.jpg", "a&b_R.jpg")
+    found = retinakit.screen(".", pattern="{patient}_{eye}")
+    [visit] = found.visits
+    shown = [
+        x._repr_html_() for x in (screener.screen("a&b_L.jpg"), visit.results[0], visit, found)
+    ]
+    assert [html.count("<img") for html in shown] == [2, 2, 4, 0]
+    assert all("a&amp;b" in html for html in shown)
+    shutil.copy("a&b_R.jpg", "a&b_L.jpg")
+    assert "<img" not in visit.results[0]._repr_html_()

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from datetime import date
+from pathlib import Path, PureWindowsPath
 from typing import TypedDict
 
 from retinakit.clinical.triage import Outcome
@@ -11,6 +12,7 @@ from retinakit.imaging.crop import resized
 from retinakit.models.card import Card
 from retinakit.reports.pages import data_uri, write_page
 from retinakit.reports.screening.heatmap import heat_layer
+from retinakit.reports.screening.summary import camera_warnings, summarise
 from retinakit.reports.screening.wording import Wording
 from retinakit.screening.result import Result
 from retinakit.screening.visits import Visit
@@ -20,9 +22,12 @@ FIRST_PART, LATER_PARTS = "report.html", "report-parts"
 _PHOTOGRAPHS_PER_PART = 2000  # a file that a laptop's browser still opens quickly
 _PICTURE_SIDE = 384
 _HEAT_SIDE = 64  # the browser enlarges it smoothly
+_MOST_DETAILS = 12  # on a visit's sheet; the workbook has all
 
 
 class Pictures(TypedDict):
+    """A photograph and its heatmap as data URIs, and its optic disc."""
+
     photograph: str
     heat: str | None
     disc: str
@@ -37,6 +42,7 @@ class _Part:
 
 
 def pictures_of(result: Result) -> Pictures | None:
+    """The pictures that the report shows of a result, if it has any."""
     if result.picture is None:
         return None
     outline = result.disc.in_picture.ravel().tolist() if result.disc else []
@@ -55,15 +61,19 @@ def write_report(
     words: Wording,
     card: Card,
 ) -> None:
-    """`pictures` are asked for one at a time, so that they can wait on disk."""
-    parts = _parts_of(visits)
+    """Write report.html and its later parts. `pictures` are asked for one at a time."""
+    parts, warnings = _parts_of(visits), camera_warnings(visits, words)
     for number, part in enumerate(parts, 1):
         context = {
             "parts": parts,
             "this_part": part,
             "numbering": f" ({number}/{len(parts)})" if len(parts) > 1 else "",
             "root": "../" if number > 1 else "",
-            "visits": part.visits,
+            "summaries": [summarise(visit, words) for visit in part.visits],
+            "warnings": warnings,
+            "today": date.today(),
+            "most_details": _MOST_DETAILS,
+            "file_name": lambda path: PureWindowsPath(path).name,
             "pictures_of": pictures,
             "little_evidence": card.little_evidence,
             "words": words,
@@ -74,7 +84,7 @@ def write_report(
 
 
 def _parts_of(visits: Sequence[Visit]) -> list[_Part]:
-    """In the order given, and never through the middle of a visit."""
+    """Divide the visits among files, in the order given."""
     groups: list[list[Visit]] = []
     room = 0
     for visit in visits:

@@ -1,12 +1,13 @@
 """`retinakit screen`: photographs to results.csv, patients.csv, patients.xlsx and report.html."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from html import escape
+from operator import itemgetter
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from retinakit.clinical.dates import day_in
 from retinakit.clinical.grading import Note, Status
@@ -16,16 +17,21 @@ from retinakit.errors import RetinakitError
 from retinakit.files import StrPath
 from retinakit.models.card import Card
 from retinakit.reports.screening.report import FIRST_PART, LATER_PARTS, write_report
+from retinakit.reports.screening.summary import camera_warnings
 from retinakit.reports.screening.wording import Wording
+from retinakit.reports.screening.workbook import WORKBOOK, write_workbook
 from retinakit.runs.batch import Batch, run_batch
 from retinakit.runs.output import Output
-from retinakit.runs.scans import Scan
+from retinakit.runs.scans import Scan, Written
 from retinakit.screening.result import RESULT_COLUMNS, Result
 from retinakit.screening.visits import VISIT_COLUMNS, Visit, gather_visits
 from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import row_writer, write_table
 from retinakit.workflows.screen import remarks
 from retinakit.workflows.screen.job import ScreeningJob, pictures_in, read_outcome
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _RESULTS, _PATIENTS = "results.csv", "patients.csv"
 
@@ -36,8 +42,19 @@ class Screening:
 
     visits: Sequence[Visit] = field(repr=False)
     """Most pressing first. Results keep no pictures, and only their findings' probabilities."""
-    remarks: Sequence[str] = ()
+    remarks: Sequence[str]
     """Lines about the batch as a whole, such as how its names were read."""
+    _tables: tuple[Written, Written] = field(repr=False)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """results.csv as a DataFrame, with ids as text."""
+        return self._tables[0].table
+
+    @property
+    def patients(self) -> "pd.DataFrame":
+        """patients.csv as a DataFrame, with ids as text."""
+        return self._tables[1].table
 
     @property
     def results(self) -> list[Result]:
@@ -75,6 +92,12 @@ class Screening:
             f"Visits: {', '.join(f'{outcomes[o]} {o}' for o in Outcome if outcomes[o])}"
         )
 
+    def _repr_html_(self) -> str:
+        shown = ["patient", "outcome", "urgency", "findings", "due", "reason"]
+        table = self.patients[shown].to_html(max_rows=20)
+        text = escape("\n".join([str(self), *self.remarks]))
+        return f'<pre style="white-space: pre-wrap">{text}</pre>{table}'
+
 
 def screen(
     paths: Sources,
@@ -103,60 +126,69 @@ def screen(
     words = Wording.read(Path(wording) if wording else None)
     report = report and out is not None
     job = ScreeningJob(None if model is None else Path(model).absolute(), with_pictures=report)
-    card, today = Card.read(job.folder), date.today()
-    with ExitStack() as stack:
-        output = Output(
-            stack.enter_context(TemporaryDirectory()) if out is None else out,
-            [_RESULTS, _PATIENTS, FIRST_PART, LATER_PARTS],
-            overwrite=overwrite,
-            inputs=[*sources, wording, model],
-        )
-        scans = [Scan(item) for item in inputs]
-        batch = stack.enter_context(run_batch(job, scans, output, "Screening", scheduler=scheduler))
-        results = _write_results(batch, card)
-        positions = {id(result): position for position, result in enumerate(results)}
-        visits, differing = [], set()
-        for visit in gather_visits(
+    card = Card.read(job.folder)
+    names, read = (
+        [_RESULTS, _PATIENTS, WORKBOOK, FIRST_PART, LATER_PARTS],
+        [*sources, wording, model],
+    )
+    output = None if out is None else Output(out, names, overwrite=overwrite, inputs=read)
+    with run_batch(job, list(map(Scan, inputs)), output, "Screening", scheduler=scheduler) as batch:
+        results = _write_results(batch, job, card)
+        place = {id(result): position for position, result in enumerate(results)}
+        visits = gather_visits(
             results, fields_per_eye=fields_per_eye, retinopathy_only=retinopathy_only
-        ):
-            details = _details([inputs[positions[id(result)]] for result in visit.results])
-            differing |= {name for name, cells in details.items() if len(cells) > 1}
-            verdict = visit.triage
-            advice = words.advice(verdict.outcome, verdict.urgency, verdict.findings)
-            day = min(day_in(visit.identity.visit) or today, today)
-            joined = {name: " / ".join(cells) for name, cells in details.items() if cells}
-            visits.append(replace(visit, due=advice.due(day), details=joined))
+        )
+        listed = [[inputs[place[id(result)]] for result in visit.results] for visit in visits]
+        details = list(map(_other_cells, listed))
+        visits = _scheduled(visits, details, words)
         write_table(batch.folder / _PATIENTS, VISIT_COLUMNS, (visit.row() for visit in visits))
         if report:
+            write_workbook(batch.folder, visits, words)
             write_report(
                 batch.folder,
                 visits,
-                lambda result: pictures_in(batch.outcome(positions[id(result)])),
+                lambda result: pictures_in(batch.outcome(place[id(result)])),
                 words=words,
                 card=card,
             )
-    lines = [*remarks.on_names(inputs, results, pattern), *remarks.on_columns(sorted(differing))]
-    return Screening(visits, lines)
+        tables = batch.written(_RESULTS, []), batch.written(_PATIENTS, [])
+    said = [*remarks.on_names(inputs, results, pattern), *remarks.on_columns(details)]
+    return Screening(visits, [*said, *camera_warnings(visits, words)], tables)
 
 
-def _write_results(batch: Batch, card: Card) -> list[Result]:
+def _write_results(batch: Batch, job: ScreeningJob, card: Card) -> list[Result]:
     columns, results = (*RESULT_COLUMNS, "model", *batch.work.columns), []
     model = {"model": f"{card.name} {card.fingerprint}"}
     with row_writer(batch.folder / _RESULTS, columns) as write:
         for scan, outcome in batch:
-            result, row = read_outcome(scan.input, outcome)
+            result, row = read_outcome(scan.input, outcome, job.folder)
             results.append(result)
             write(dict.fromkeys(columns) | row | model)
     return results
 
 
-def _details(inputs: Sequence[Input]) -> dict[str, list[str]]:
+def _other_cells(inputs: Sequence[Input]) -> dict[str, list[str]]:
     """The different cells that one visit's rows have in each column that gives no id."""
     names = dict.fromkeys(name for item in inputs for name in item.other_columns)
     return {
         name: list(dict.fromkeys(cell for item in inputs if (cell := item.cells.get(name))))
         for name in names
     }
+
+
+def _scheduled(
+    visits: Sequence[Visit], details: Sequence[Mapping[str, list[str]]], words: Wording
+) -> list[Visit]:
+    """With due dates and details. Among equally urgent visits, the one due soonest comes first."""
+    today, scheduled = date.today(), []
+    for visit, cells in zip(visits, details, strict=True):
+        verdict = visit.triage
+        advice = words.advice(verdict.outcome, verdict.urgency, verdict.findings)
+        due = advice.due(min(day_in(visit.identity.visit) or today, today))
+        joined = {name: " / ".join(texts) for name, texts in cells.items() if texts}
+        rank = verdict.priority, advice.days, due
+        scheduled.append((rank, replace(visit, due=due, details=joined)))
+    return [visit for _, visit in sorted(scheduled, key=itemgetter(0))]
 
 
 def _label(visit: Visit) -> str:

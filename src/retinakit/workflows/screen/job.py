@@ -4,13 +4,15 @@ The content is two lines of JSON: the result's record, then the report's picture
 """
 
 import json
+import os
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.datasets.inputs import Input
-from retinakit.models.card import BUNDLED
+from retinakit.models.card import BUNDLED, Card
 from retinakit.reports.screening.report import Pictures, pictures_of
 from retinakit.runs.job import BatchItem, ItemResult, Work
 from retinakit.screening.result import Result
@@ -47,7 +49,7 @@ class ScreeningJob:
         return Work(run, deciding, screener.calibration_columns)
 
 
-def read_outcome(item: Input, outcome: ItemResult) -> tuple[Result, dict[str, Any]]:
+def read_outcome(item: Input, outcome: ItemResult, model: Path) -> tuple[Result, dict[str, Any]]:
     """The result, with only its findings' probabilities to save memory, and its whole row."""
     if outcome.content:
         record = json.loads(outcome.content.partition(b"\n")[0])
@@ -55,7 +57,8 @@ def read_outcome(item: Input, outcome: ItemResult) -> tuple[Result, dict[str, An
         record = Result("", item.identity, Grade(Status.ERROR), error=outcome.error).record()
     result = Result.from_record(record)
     kept = {finding.id: result.probabilities[finding.id] for finding in result.findings}
-    result = replace(result, image=item.name, probabilities=kept)
+    again = partial(_screen_again, model, os.path.abspath(item.path))
+    result = replace(result, image=item.name, probabilities=kept, screen_again=again)
     if item.unmatched:
         result = result.noting(Note.PATTERN_MISMATCH)
     return result, record["row"] | {"image": result.image, "reason": result.reason}
@@ -64,3 +67,12 @@ def read_outcome(item: Input, outcome: ItemResult) -> tuple[Result, dict[str, An
 def pictures_in(outcome: ItemResult) -> Pictures | None:
     """The report's pictures of one photograph, if it has any."""
     return json.loads(outcome.content.partition(b"\n")[2]) if outcome.content else None
+
+
+def _screen_again(model: Path, photograph: str) -> Result:
+    return _screener(model, Card.read(model).fingerprint).screen(photograph)
+
+
+@lru_cache(maxsize=1)
+def _screener(model: Path, _fingerprint: str) -> Screener:
+    return Screener(model)

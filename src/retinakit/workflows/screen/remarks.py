@@ -1,6 +1,6 @@
 """What `screen` tells its user about a batch as a whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from retinakit.clinical.grading import Note
 from retinakit.datasets.inputs import Input
@@ -34,9 +34,9 @@ def on_names(
             yield f"  {item.name}: {_reading(Result('', identity, result.grade))}"
 
 
-def on_columns(differing: Sequence[str]) -> Iterator[str]:
+def on_columns(details: Sequence[Mapping[str, list[str]]]) -> Iterator[str]:
     """Name the table's unread columns that differ within a visit, and so might part it."""
-    if differing:
+    if differing := sorted({x for cells in details for x in cells if len(cells[x]) > 1}):
         yield (
             f"Rows of one visit differ in {', '.join(map(repr, differing))}. If such a column "
             "tells visits apart, name it site, date or visit."
