@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import stat
+from contextlib import nullcontext
 from typing import IO, TypeAlias
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -16,12 +17,13 @@ def open_file(path: StrPath) -> IO[bytes]:
     return open(path, "rb")
 
 
-def checksum(path: StrPath) -> str:
+def checksum(file: StrPath | IO[bytes]) -> str:
     """The SHA-256 of a file's content, in hexadecimal. This is how a file is fingerprinted.
 
     Sizes and dates cannot stand in for it: on Windows, a replaced file can keep them all.
     """
-    with open_file(path) as stream:
+    with open_file(file) if isinstance(file, str | os.PathLike) else nullcontext(file) as stream:
+        stream.seek(0)
         return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
