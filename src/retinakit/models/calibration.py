@@ -19,6 +19,7 @@ _EVEN_ODDS = 0.5
 
 
 def digest(content: bytes) -> str:
+    """A short SHA-256, by which a card remembers a photograph or its name."""
     return hashlib.sha256(content).hexdigest()[:16]
 
 
@@ -50,6 +51,8 @@ class Decision:
 
 
 class Calibration(Settings):
+    """A model's temperature, thresholds and conformal sets, and the photographs that fitted them."""
+
     temperature: PositiveFloat = 1.0
     """Divides the logits."""
     thresholds: dict[str, float] = Field(default_factory=dict)
@@ -61,18 +64,20 @@ class Calibration(Settings):
     """Digests, as "name:content", of the photographs that fitted all this."""
 
     def was_fitted_on(self, file: Path) -> bool:
-        """The `fitted` column of a calibrated model's tables, by which `evaluate` refuses a row."""
+        """Whether this photograph fitted the calibration, so that it cannot be the model's test."""
         if not self.fitted_on or not os.access(file, os.R_OK) or not file.is_file():
             return False
         return digest(file.read_bytes()) in self.fitted_contents
 
     @cached_property
     def fitted_contents(self) -> frozenset[str]:
+        """The digests of the photographs' contents alone."""
         return frozenset(entry.partition(":")[2] for entry in self.fitted_on)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy with changes, which works out `fitted_contents` anew."""
         copy = super().model_copy(update=update, deep=deep)
-        vars(copy).pop("fitted_contents", None)  # pydantic copies it, though `fitted_on` may change
+        vars(copy).pop("fitted_contents", None)
         return copy
 
     def screening_set(

@@ -64,6 +64,7 @@ class Predictions:
 
     @property
     def independent(self) -> bool:
+        """Whether no two rows share a patient, a group or a volume."""
         return self.units() == len(self)
 
     @property
@@ -97,6 +98,7 @@ class Predictions:
         )
 
     def noting(self, *notes: str) -> Self:
+        """A copy with these further notes for the report."""
         return replace(self, notes=self.notes + notes)
 
     def decided_by(self, labels: Floats) -> Self:
@@ -114,6 +116,7 @@ class Predictions:
         ).labelled()
 
     def labelled(self) -> Self:
+        """The rows that have at least one known label."""
         known = ~np.isnan(self.truth).all(axis=1)
         return self if known.all() else self.take(known)
 
@@ -156,7 +159,7 @@ Questions = dict[str, Predictions]
 
 
 def any_label(labels: NDArray[Any]) -> Floats:
-    """(N, 1) of (N, K): 1 if any is 1, else unknown if any is unknown."""
+    """Join (N, K) labels into (N, 1): 1 if any is 1, else unknown if any is unknown."""
     return np.where((labels == 1).any(axis=1), 1, labels.sum(axis=1))[:, None]
 
 

@@ -25,7 +25,7 @@ Keys = Callable[[pd.Series], Iterator[pd.Series]]
 
 
 def plain_paths(cells: pd.Series) -> pd.Series:
-    """With forward slashes, and no needless "." or ".."."""
+    """The paths with forward slashes, and no needless "." or ".."."""
     odd = np.flatnonzero(cells.str.contains(_NOT_PLAIN))
     plain = cells.copy()
     plain.iloc[odd] = [posixpath.normpath(cell.replace("\\", "/")) for cell in cells.iloc[odd]]
@@ -33,7 +33,7 @@ def plain_paths(cells: pd.Series) -> pd.Series:
 
 
 def row_keys(table: pd.DataFrame, *columns: str) -> pd.Series:
-    """The image, with those of `columns` that the table has."""
+    """What identifies each row: its image, with those of `columns` that the table has."""
     keys = plain_paths(table["image"])
     for name in columns:
         if name in table:
@@ -42,6 +42,7 @@ def row_keys(table: pd.DataFrame, *columns: str) -> pd.Series:
 
 
 def check_keys(table: pd.DataFrame, faults: Faults, *columns: str) -> None:
+    """Note each row whose image is empty, or whose key repeats an earlier row's."""
     for row in table.index[table["image"] == ""]:
         faults.add(row, "the image cell is empty")
     keys = row_keys(table[table["image"] != ""], *columns)
@@ -70,7 +71,7 @@ def match_rows(
 
 
 def difference(one: str, only_one: Sequence[str], other: str, only_other: Sequence[str]) -> str:
-    """As in "2 only in a.csv (x.jpg, y.jpg); 1 only in b.csv (z.jpg)"."""
+    """Say what only one of two tables has, as in "2 only in a.csv (x.jpg, y.jpg)"."""
     return "; ".join(
         f"{len(images)} only in {name} ({', '.join(images[:_SHOWN])}"
         f"{', ...' * (len(images) > _SHOWN)})"

@@ -98,7 +98,7 @@ class Sheet:
         return ~by_value(self.table["status"], str.casefold).isin(_UNGRADED).to_numpy()
 
     def column(self, name: str) -> tuple[pd.Series, Faults]:
-        """From the truth if it is there, else from the predictions."""
+        """A column and its table's faults, from the truth if it is there, else the predictions."""
         for table, faults in ((self.labels, self.label_faults), (self.table, self.faults)):
             if name in table:
                 return table[name], faults
@@ -133,7 +133,7 @@ class Sheet:
         self.label_faults.raise_any()
 
     def probabilities(self, columns: Sequence[str]) -> Floats:
-        """(N, K). Only an ungraded row may lack them, and then has NaN."""
+        """Read `columns` as (N, K) numbers. Only an ungraded row may lack them, and has NaN."""
         values = np.column_stack([_numbers(self.own(name)) for name in columns])
         bad = ~((values >= 0) & (values <= 1 + _ROUNDING))
         bad &= self.graded[:, None] | ~np.isnan(values)

@@ -147,7 +147,7 @@ def panels(
 
 @_plot
 def forest(columns: Mapping[str, Sequence[Estimate]], names: Sequence[str]) -> Figure:
-    """A row for each name, and a panel for each column."""
+    """A forest plot, with a row for each name and a panel for each column."""
     figure = Figure((3.2 * len(columns), 0.21 * len(names) + 0.4))
     grid = figure.subplots(1, len(columns), squeeze=False, gridspec_kw={"top": 1, "bottom": 0})[0]
     for axes, (label, estimates) in zip(grid, columns.items(), strict=True):

@@ -21,6 +21,8 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Table:
+    """A captioned table of text, numbers and estimates."""
+
     name: str
     """Of its files."""
     caption: str
@@ -31,23 +33,26 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
+        """For each column, whether it holds any number."""
         return [
             any(not isinstance(row[place], str | None) for row in self.rows)
             for place in range(len(self.columns))
         ]
 
     def write(self, folder: Path) -> None:
+        """Write the table as CSV, Markdown and LaTeX."""
         self._write_csv(folder / f"{self.name}.csv")
         (folder / f"{self.name}.md").write_text(self.markdown(), "utf-8")
         (folder / f"{self.name}.tex").write_text(self.latex(), "utf-8")
 
     def markdown(self) -> str:
+        """The table in Markdown, with its text escaped."""
         header, *body = self._texts(lambda text: _MARKDOWN.sub(r"\\\g<0>", text))
         rule = ["---:" if numeric else "---" for numeric in self.numeric]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
 
     def latex(self) -> str:
-        """A bare `tabular`, which needs no package."""
+        """The table as a bare LaTeX `tabular`, which needs no package."""
         texts = self._texts(lambda text: text.translate(_LATEX))
         header, *body = (" & ".join(row) + r" \\" for row in texts)
         alignment = "".join("r" if numeric else "l" for numeric in self.numeric)

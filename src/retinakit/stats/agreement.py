@@ -13,13 +13,13 @@ from retinakit.stats.summary import Summary, summarise
 
 
 def reader_summaries(table: Predictions, bootstrap: Bootstrap) -> dict[str, Summary]:
-    """Each reader against the truth, on the rows that they read."""
+    """Each reader's figures against the truth, on the rows that they read."""
     read = {name: table.decided_by(labels) for name, labels in table.readers.items()}
     return {name: summarise(rows, bootstrap) for name, rows in read.items() if len(rows)}
 
 
 def pairwise_agreement(table: Predictions, bootstrap: Bootstrap) -> dict[tuple[str, str], Summary]:
-    """Each pair of readers, on the rows that both read."""
+    """The agreement of each pair of readers, on the rows that both read."""
     pairs = {
         (first, second): replace(table, truth=ours).decided_by(theirs)
         for (first, ours), (second, theirs) in combinations(table.readers.items(), 2)
@@ -28,7 +28,7 @@ def pairwise_agreement(table: Predictions, bootstrap: Bootstrap) -> dict[tuple[s
 
 
 def fleiss_kappa(table: Predictions, bootstrap: Bootstrap) -> Estimate:
-    """Of all readers, on the rows that all read."""
+    """Fleiss' kappa among all readers, on the rows that all of them read."""
     readers, votes = len(table.readers), np.sum(list(table.readers.values()), axis=0)
     if len(table.classes) == 1:
         votes = np.hstack([votes, readers - votes])

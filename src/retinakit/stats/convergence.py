@@ -12,6 +12,8 @@ from retinakit.tables.reading import read_table
 
 @dataclass(frozen=True)
 class History:
+    """The validation losses of one training run, and the epoch whose weights were kept."""
+
     epochs: Floats
     """Of each validation, counted through all stages; 0 is the head on frozen features."""
     losses: Floats
@@ -19,7 +21,7 @@ class History:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """From the history.csv of a run with one backbone."""
+        """Read the history.csv of a run with one backbone."""
         table = read_table(path, required=("stage", "epoch", "val_loss", "kept"))
         epochs = table["epoch"].astype(float)
         lengths = epochs.groupby(table["stage"], sort=False).max()

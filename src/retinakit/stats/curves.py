@@ -14,7 +14,7 @@ _GRID = (1 - np.cos(np.linspace(0, np.pi, 301))) / 2
 
 
 def roc_and_precision_recall(table: Predictions, places: list[int]) -> tuple[Curve, Curve] | None:
-    """The mean over the classes at `places` that have both cases and controls."""
+    """Both curves, averaged over the classes at `places` that have cases and controls."""
     hits, precisions = [], []
     for place in places:
         known = ~np.isnan(table.truth[:, place])
@@ -46,7 +46,7 @@ def reliability(table: Predictions) -> tuple[Floats, Floats, Floats]:
 
 
 def confusion(table: Predictions) -> Floats:
-    """True classes down, called ones across; the mean of the runs."""
+    """The confusion matrix, averaged over runs, with true classes down and called ones across."""
     truth, called = table.truth, table.called.mean(axis=0)
     if len(table.classes) == 1:
         truth, called = np.hstack([1 - truth, truth]), np.hstack([1 - called, called])

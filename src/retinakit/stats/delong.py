@@ -13,14 +13,14 @@ from retinakit.stats.estimate import Estimate, Z
 
 @dataclass(frozen=True)
 class Placements:
-    """The share of the other side that each row is ordered rightly against; a tie is a half."""
+    """DeLong's components: the share of the other side that each row is ranked rightly against."""
 
     cases: Floats
     controls: Floats
 
     @classmethod
     def of(cls, truth: Floats, scores: Floats) -> Self:
-        """`scores` is (R, N). The mean AUROC of the runs has the mean of their placements."""
+        """The mean placements of (R, N) `scores`, whose AUROC is the mean of the runs'."""
         cases, controls = scores[:, truth == 1], scores[:, truth == 0]
         pairs = list(zip(cases, controls, strict=True))
         return cls(
@@ -34,14 +34,16 @@ class Placements:
 
     @property
     def area(self) -> float:
+        """The AUROC, in which a tie counts as a half."""
         return float(self.cases.mean())
 
     @property
     def standard_error(self) -> float:
-        """Needs two cases and two controls."""
+        """DeLong's standard error of the area, which needs two cases and two controls."""
         return math.sqrt(sum(side.var(ddof=1) / len(side) for side in (self.cases, self.controls)))
 
     def interval(self, lowest: float = 0) -> Estimate:
+        """The area with DeLong's interval, cut at `lowest` and at 1."""
         area, reach = self.area, Z * self.standard_error
         return Estimate(area, max(area - reach, lowest), min(area + reach, 1), "DeLong")
 

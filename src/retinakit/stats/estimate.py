@@ -15,6 +15,8 @@ Z = float(ndtri(1 - TAIL))
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure with its 95% interval. What is undefined is None, and `reason` says why."""
+
     value: float | None
     low: float | None = None
     high: float | None = None
@@ -36,6 +38,7 @@ class Estimate:
         return Estimate(self.value, *ends, f"{self.method}, widened to {other.method}")
 
     def as_json(self) -> dict[str, float | str | None]:
+        """The figure as metrics.json holds it."""
         words = {name: text for name in ("method", "reason") if (text := getattr(self, name))}
         return {"value": self.value, "low": self.low, "high": self.high, **words}
 
@@ -54,7 +57,7 @@ def from_draws(value: float, draws: Floats, undefined: str) -> Estimate:
 
 
 def allowing_for_bias(value: float, draws: Floats, undefined: str) -> Estimate:
-    """For a figure from 0 to 1 that small samples bias, as they do ECE or macro F1.
+    """The interval of a figure from 0 to 1 that small samples bias, such as ECE or macro F1.
 
     The draws are biased again about the value, so that their percentiles miss the truth by twice
     as much. This spans the interval centred on the value and the one with both biases taken off.

@@ -20,6 +20,8 @@ from retinakit.stats.units import Unit, pooled, units_of
 
 @dataclass(frozen=True)
 class EvaluationPlan:
+    """How to evaluate: the bootstrap, the unit, subgroups, positive classes and prevalence."""
+
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
     unit: Unit = Unit.IMAGE
     by: Sequence[str] = ()
@@ -33,7 +35,7 @@ class EvaluationPlan:
 
 @dataclass(frozen=True)
 class Analysis:
-    """One question, with ungraded rows counted as referred unless said otherwise."""
+    """The figures of one question, with ungraded rows counted as referred unless it says not."""
 
     summary: Summary
     graded_only: Summary | None
@@ -47,9 +49,11 @@ class Analysis:
 
     @property
     def ungraded(self) -> int:
+        """How many rows the model gave no answer for."""
         return int((~self.summary.table.graded).sum())
 
     def as_json(self) -> dict[str, Any]:
+        """The question's part of metrics.json."""
         share = self.ungraded / len(self.summary.table)
         optional = {
             "graded_only": self.graded_only and self.graded_only.as_json(),
@@ -71,6 +75,8 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Referral:
+    """The question whether to refer, counted per image, eye and patient."""
+
     positive: tuple[str, ...]
     chosen: Analysis
     """Per the plan's unit."""
@@ -78,6 +84,7 @@ class Referral:
     age_gaps: list[AgeGap]
 
     def as_json(self) -> dict[str, Any]:
+        """The `referral` part of metrics.json."""
         table = self.chosen.summary.table
         curves = net_benefit(table) if table.scored else {}
         return {
@@ -96,6 +103,8 @@ class Referral:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Everything that was measured on one predictions table."""
+
     plan: EvaluationPlan
     images: Predictions
     """The main question, before any pooling."""
@@ -112,6 +121,7 @@ class Evaluation:
         return {REFERRAL: self.referral.chosen} | self.others
 
     def as_json(self) -> dict[str, Any]:
+        """The content of metrics.json for one table."""
         table = self.main.summary.table
         parts = {**self.others, REFERRAL: self.referral}
         return {

@@ -23,29 +23,32 @@ Loss = Callable[[float], float]
 
 
 def logits_of(probabilities: Floats, *, multilabel: bool) -> Floats:
+    """Logits that give these probabilities, through sigmoids or through a softmax."""
     if multilabel:
         return np.asarray(logit(probabilities.clip(_TINY, _NEARLY_CERTAIN)))
     return np.asarray(np.log(probabilities.clip(min=_TINY)))
 
 
 def screener_logits(conditions: Floats) -> Floats:
-    """(N, 30 + 39), as the screener gave them, from its (N, 39) probabilities."""
+    """Recover a screener's (N, 30 + 39) logits from its (N, 39) probabilities."""
     classes = logits_of(conditions @ _MEMBERSHIP, multilabel=True)
     return np.hstack([classes, logits_of(conditions, multilabel=False)])
 
 
 def softmax_loss(logits: Floats, truth: Floats) -> Loss:
+    """The loss of a model that gives one class an image."""
     own = (logits * truth).sum()
     return lambda heat: float(logsumexp(logits / heat, axis=1).sum() - own / heat)
 
 
 def sigmoid_loss(logits: Floats, truth: Floats) -> Loss:
+    """The loss of a multi-label model, over the labels that are known."""
     wrong = np.where(truth == 1, -logits, logits)[~np.isnan(truth)]
     return lambda heat: float(np.logaddexp(0, wrong / heat).sum())
 
 
 def screener_loss(logits: Floats, truth: Floats) -> Loss:
-    """Of each class on its own, and of each true condition within its class."""
+    """A screener's loss: of each class on its own, and of each true condition within its class."""
     classes = (truth @ _MEMBERSHIP).clip(max=1)
     losses = [sigmoid_loss(logits[:, :CLASS_COUNT], classes)]
     for members in _MEMBERSHIP.T.astype(bool):
@@ -56,7 +59,7 @@ def screener_loss(logits: Floats, truth: Floats) -> Loss:
 
 
 def fit_temperature(loss: Loss) -> float | None:
-    """None if no row is wrong: the likelihood would then have every prediction be certain."""
+    """The temperature of least loss. None if no row is wrong, since it would then fall to 0."""
     best = minimize_scalar(
         lambda log: loss(math.exp(log)), bounds=(-_WIDEST, _WIDEST), options={"xatol": 1e-6}
     )

@@ -23,7 +23,7 @@ Measure = Callable[[Floats], dict[str, Floats]]
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """Equal clusters get equal draws, so the draws of two models on one holdout are paired."""
+    """Resamples whole clusters. Models on the same rows get the same draws, which pairs them."""
 
     draws: int = 1000
     seed: int = 0

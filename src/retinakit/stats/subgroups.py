@@ -23,7 +23,7 @@ _FEWEST_CONTROLS = 10
 
 
 def groups_of(table: Predictions, column: str) -> dict[str, Predictions]:
-    """By value; ages by decade, and other measurements by quartile."""
+    """Divide the rows by a column: ages by decade, other measurements by quartile, else value."""
     cells = table.rows[column]
     cells = cells.mask(by_value(cells, str.casefold).isin(UNKNOWN), "")
     values = by_value(cells, number).astype(float)
@@ -48,11 +48,14 @@ def groups_of(table: Predictions, column: str) -> dict[str, Predictions]:
 
 
 def breakdown(table: Predictions, column: str, bootstrap: Bootstrap) -> dict[str, Summary]:
+    """The figures of each group of `column`."""
     return {name: summarise(rows, bootstrap) for name, rows in groups_of(table, column).items()}
 
 
 @dataclass(frozen=True)
 class AgeGap:
+    """The AUROC of the model, and of age alone, against one set of controls."""
+
     cases: int
     controls: int
     case_age: float

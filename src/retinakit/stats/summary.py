@@ -16,7 +16,7 @@ _NEED_SCORES = ("auroc", "aupr", "brier", "ece")
 
 @dataclass(frozen=True)
 class Summary:
-    """With several runs on one holdout, each figure is the mean of theirs."""
+    """Every metric of one table. With several runs on one holdout, each is the mean of theirs."""
 
     table: Predictions = field(repr=False)
     overall: dict[str, Estimate]
@@ -29,9 +29,11 @@ class Summary:
 
     @property
     def units(self) -> int:
+        """How many independent patients or groups the rows come from."""
         return self.table.units()
 
     def as_json(self, *, classes: bool = True) -> dict[str, Any]:
+        """The figures as metrics.json holds them, with those of each class if `classes`."""
         content: dict[str, Any] = {"n": len(self.table), "independent_units": self.units}
         content["overall"] = estimates_json(self.overall)
         if classes:
@@ -50,10 +52,12 @@ class Summary:
 
 
 def estimates_json(estimates: dict[str, Estimate]) -> dict[str, Any]:
+    """Figures by name, as metrics.json holds them."""
     return {name: estimate.as_json() for name, estimate in estimates.items()}
 
 
 def summarise(table: Predictions, bootstrap: Bootstrap) -> Summary:
+    """Measure every metric of `table`, with its interval."""
     runs = [bootstrap(measure_of(table, run), table.clusters) for run in range(len(table.runs))]
     draws = {name: np.mean([run[name] for run in runs], axis=0) for name in runs[0]}
     by_run = {

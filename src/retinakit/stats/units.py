@@ -20,13 +20,15 @@ _VISIT = ("site", "date", "visit")
 
 
 class Unit(StrEnum):
+    """What counts as one row of an evaluation."""
+
     IMAGE = "image"
     EYE = "eye"
     PATIENT = "patient"
 
 
 def units_of(table: Predictions) -> list[Unit]:
-    """Those that the table's columns allow."""
+    """The units that the table's columns allow."""
     patients, sides = (
         name in table.rows and (table.rows[name] != "").any() for name in ("patient", "eye")
     )

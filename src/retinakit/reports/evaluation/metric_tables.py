@@ -77,7 +77,7 @@ def summaries_table(
     summaries: Mapping[str, Summary],
     metrics: Sequence[str] = (),
 ) -> Table:
-    """A row for each summary."""
+    """A table with a row for each summary, and a column for each metric."""
     metrics = metrics or headline(next(iter(summaries.values())).table)
     rows: list[list[Cell]] = [
         [label, len(summary.table), *map(summary.overall.get, metrics)]

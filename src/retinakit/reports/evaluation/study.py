@@ -16,6 +16,7 @@ from retinakit.stats.summary import Summary
 
 
 def external_section(number: int, name: str, comparison: ModelComparison) -> Section:
+    """The models' figures and paired tests on one external data set."""
     first = next(iter(comparison.models.values()))
     models = {model: evaluation.main.summary for model, evaluation in comparison.models.items()}
     metrics, prefix = leading_metrics(first.main.summary), f"external_{number}_"
@@ -25,6 +26,7 @@ def external_section(number: int, name: str, comparison: ModelComparison) -> Sec
 
 
 def efficiency_section(by_model: Mapping[str, Mapping[float, Summary]]) -> Section:
+    """Each model's figures against the share of the training rows that it had."""
     first = next(iter(by_model.values()))
     fractions = sorted(first)
     tables, figures = [], []
@@ -54,6 +56,7 @@ def efficiency_section(by_model: Mapping[str, Mapping[float, Summary]]) -> Secti
 
 
 def convergence_section(by_model: Mapping[str, Sequence[History]]) -> Section:
+    """How many epochs each model needed, and its validation loss."""
     rows: list[list[Cell]] = []
     for model, runs in by_model.items():
         kept = [run.kept_epoch for run in runs]

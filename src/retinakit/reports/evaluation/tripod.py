@@ -29,6 +29,7 @@ _TOPICS = {
 
 
 def tripod_section(evaluation: Evaluation) -> Section:
+    """The checklist, divided into the items that the report answers and the others."""
     summary, by = evaluation.main.summary, evaluation.plan.by
     answers = {
         "12e": "The Methods section, and the captions.",

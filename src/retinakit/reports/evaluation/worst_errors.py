@@ -20,7 +20,7 @@ _SIDE = 320
 
 
 def worst_errors(table: Predictions, referral: Predictions | None, folder: Path | None) -> Section:
-    """Missed referrals come first. `referral` has the same images, or fewer."""
+    """The worst errors as pictures, missed referrals first. `referral` may have fewer images."""
     gaps = np.nan_to_num(abs(table.scores.mean(axis=0) - table.truth))
     if table.task is Task.MULTICLASS:
         gaps *= table.truth

@@ -17,6 +17,8 @@ ENSEMBLE = "soft vote"
 
 @dataclass(frozen=True)
 class ModelComparison:
+    """Several models' evaluations, their ensemble and the paired tests between them."""
+
     models: dict[str, Evaluation]
     """The ensemble, if there is one, is last."""
     weights: dict[str, float]
@@ -28,6 +30,7 @@ class ModelComparison:
     """By yes-or-no question, such as referral, beside the main one."""
 
     def as_json(self) -> dict[str, Any]:
+        """The content of metrics.json for several tables."""
         further = {REFERRAL: self.further_tests.get(REFERRAL, [])} | self.further_tests
         return {
             "models": {name: model.as_json() for name, model in self.models.items()},
@@ -47,7 +50,10 @@ def compare_models(
     correction: Correction,
     validation_f1: Mapping[str, float] | None,
 ) -> ModelComparison:
-    """Without `validation_f1` the vote is even: weights from these rows would flatter it."""
+    """Evaluate the tables on the same rows, with their soft vote, and test every pair.
+
+    Without `validation_f1` the vote is even, since weights from these rows would flatter it.
+    """
     tables = aligned(tables)
     mains = [main_question(questions) for questions in tables.values()]
     weighted = bool(validation_f1 and sum(validation_f1.values()))

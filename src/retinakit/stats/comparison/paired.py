@@ -22,12 +22,16 @@ _NO_SPREAD = 1e-12
 
 
 class Correction(StrEnum):
+    """A correction of p-values for multiple tests."""
+
     HOLM = "holm"
     BONFERRONI = "bonferroni"
 
 
 @dataclass(frozen=True)
 class PairedTest:
+    """One test of the difference between two models in one metric."""
+
     first: str
     second: str
     metric: str
@@ -39,13 +43,14 @@ class PairedTest:
     adjusted_p: float | None = None
 
     def as_json(self) -> dict[str, Any]:
+        """The test as metrics.json holds it."""
         fields = vars(self) | {"difference": self.difference.as_json()}
         fields["class"] = fields.pop("of_class")
         return fields
 
 
 def compare(summaries: Mapping[str, Summary], correction: Correction) -> list[PairedTest]:
-    """Every pair. Each overall metric is one family of tests, and the classes' AUROCs are one."""
+    """Test every pair. Each overall metric is one family of tests, and the classes' AUROCs one."""
     families: dict[tuple[str, str], list[PairedTest]] = {}
     for (first, one), (second, other) in combinations(summaries.items(), 2):
         graded = one.table.ordinal and len(one.table.classes) > 2
@@ -72,6 +77,7 @@ def compare(summaries: Mapping[str, Summary], correction: Correction) -> list[Pa
 
 
 def adjust(p: Floats, correction: Correction) -> Floats:
+    """The p-values of one family of tests, corrected."""
     if correction is Correction.BONFERRONI:
         return (p * len(p)).clip(max=1)
     order = np.argsort(p)

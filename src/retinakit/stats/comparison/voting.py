@@ -10,7 +10,7 @@ from retinakit.predictions.arrays import EVEN_ODDS, Predictions
 
 
 def soft_vote(members: Sequence[Predictions], weights: Sequence[float]) -> Predictions:
-    """Run by run where the members have the same runs; otherwise over each one's mean."""
+    """The members' weighted mean: run by run if they have the same runs, else of their means."""
     first = members[0]
     paired = all(member.runs == first.runs for member in members)
     shares = np.divide(weights, sum(weights))
