@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,9 +12,20 @@ from tests.clinical.test_grading import chances
 
 
 def cells(given, oedema=0.0, faults=()):
-    probabilities = chances(given)
-    verdict = grade(probabilities, 0.3, faults)
-    return tuple(read_diabetic(verdict, probabilities, oedema).cells().values())
+    return tuple(read(given, oedema, faults).cells().values())[:3]
+
+
+def read(given, oedema=0.0, faults=(), **thresholds):
+    probabilities = replace(chances(given), oedema_given_dr=oedema)
+    thresholds = {"referable": 0.3, **thresholds}
+    return read_diabetic(grade(probabilities, thresholds, faults), probabilities, thresholds)
+
+
+def test_severe_retinopathy_or_oedema_threatens_sight():
+    assert read({"1.1": 0.9}).sight_threatening and read({"1.0": 0.9}, 0.8).sight_threatening
+    assert read({"1.0": 0.9}, 0.2).sight_threatening is False
+    assert read({"1.0": 0.9}, 0.2, sight_threatening_dr=0.1).sight_threatening
+    assert read({"4": 0.9}).sight_threatening is None
 
 
 @pytest.mark.parametrize(
@@ -25,7 +38,8 @@ def cells(given, oedema=0.0, faults=()):
         ({"1.0": 0.35, "7": 0.9}, 0.2, ("moderate", True, False)),
         ({"10.0": 0.9}, 0.9, ("none", False, False)),
         ({"29.1": 0.9}, 0.1, ("severe", True, None)),
-        ({"2.1": 0.9, "1.1": 0.6}, 0.9, (None, None, None)),
+        ({"2.1": 0.9, "1.0": 0.6}, 0.9, (None, None, None)),
+        ({"2.1": 0.9, "1.1": 0.6}, 0.9, ("severe", True, True)),
         ({"27": 0.9}, 0.1, (None, None, None)),
     ],
 )
@@ -47,9 +61,9 @@ def test_an_eye_takes_its_worst_photograph_and_keeps_any_doubt():
 
 @given(arrays(float, 69, elements=st.floats(-20, 20)), st.floats(0.05, 0.95), st.floats(0, 1))
 def test_diabetic_answers_never_contradict_the_referral(logits, threshold, oedema):
-    probabilities = Probabilities.from_logits(logits)
-    verdict = grade(probabilities, threshold)
-    diabetic = read_diabetic(verdict, probabilities, oedema)
+    probabilities = Probabilities.from_logits(logits, oedema_given_dr=oedema)
+    verdict = grade(probabilities, {"referable": threshold})
+    diabetic = read_diabetic(verdict, probabilities, {"referable": threshold})
     assert not diabetic.referable or verdict.referable
     assert not diabetic.oedema or diabetic.referable
     assert diabetic.referable is not False or diabetic.referable_score < threshold

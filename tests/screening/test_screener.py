@@ -12,10 +12,12 @@ from sklearn.datasets import load_sample_image
 from retinakit import RetinakitError, Screener
 from retinakit.clinical.grading import Note
 from retinakit.clinical.identity import Eye, Identity
-from retinakit.datasets.masks import read_masked
+from retinakit.datasets.masks import cropped_marks
+from retinakit.datasets.sources import read_examples
 from retinakit.imaging.decode import decode
 from retinakit.models.card import BUNDLED
 from retinakit.tables.reading import read_table
+from retinakit.training.recipe import read_recipe
 from tests.dicom_files import write_dicom
 from tests.photo_formats import FORMATS
 
@@ -198,10 +200,12 @@ def test_cataracts_are_referred_and_a_slip_of_focus_is_retaken(screener, healthy
 
 
 def test_diabetic_columns_and_heat_follow_the_lesions(screener, shared_data):
-    (photograph, *_) = read_masked(shared_data, {"idrid_lesions": [["hard_exudate_mask"]]}, "val")
-    result, (_, exudates) = screener.screen(photograph.path), photograph.cropped(64)
+    recipe = read_recipe("bundled")
+    columns = {"idrid_lesions": recipe.sources["idrid_lesions"].columns}
+    (example, *_) = read_examples(shared_data, columns, recipe.mapping, "val")
+    result, exudates = screener.screen(example.path), cropped_marks(example, 64).masks["bright"]
     assert result.row()["referable_dr"] and result.row()["dr_level"] in ("moderate", "severe")
-    assert result.heat[exudates[..., 0] > 0.2].mean() > 2 * result.heat.mean()
+    assert result.heat[exudates > 50].mean() > 2 * result.heat.mean()
 
 
 def test_a_fundus_that_fills_its_frame_is_graded_and_an_orange_flower_is_not(screener, healthy):

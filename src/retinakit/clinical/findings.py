@@ -1,38 +1,107 @@
-"""Which conditions to report, after Cen et al. 2021."""
+"""Which conditions to report, and how urgently. More of any disease never lowers the urgency."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 from retinakit.clinical.conditions import (
     CLASS_COUNT,
+    CONDITION_BY_ID,
     CONDITIONS,
     DR_CLASS,
     HEALTHY_CLASS,
     Condition,
+    Urgency,
     most_urgent_first,
 )
 from retinakit.clinical.probabilities import Probabilities
 
-_POSITIVE = 0.5
-# Classes that look alike and seldom occur together: only the likeliest of a group is reported.
-_EXCLUSIVE = ({1, 2}, {4, 5}, {4, 7}, {5, 6}, {6, 8}, {10, 12, 13, 14})
+Thresholds: TypeAlias = Mapping[str, float]
+"""By the name of a score of `Probabilities`, or by a condition's id. `referable` is required."""
+
+PLAIN_BLUR = CONDITION_BY_ID["29.0"]
+PLAUSIBLE = 0.25
+"""Below this, a finding is only the closest match."""
+
+_LIKELY = 0.5
+_DIABETIC_SCORES = ("referable_dr", "sight_threatening_dr", "oedema")
+# Classes that look alike and seldom occur together (Cen et al. 2021).
+_RIVALS = ({1, 2}, {4, 5}, {4, 7}, {5, 6}, {6, 8}, {10, 12, 13, 14})
+_DISEASES = [each for each in CONDITIONS if each.referable and each != PLAIN_BLUR]
+_URGENT = [each for each in CONDITIONS if each.urgency is Urgency.URGENT]
+_GRAVE = [each for each in CONDITIONS if each.urgency.rank >= Urgency.SEMI_URGENT.rank]
 
 
-def find_conditions(
-    probabilities: Probabilities, referral_threshold: float
-) -> tuple[Condition, ...]:
+def find_conditions(probabilities: Probabilities, thresholds: Thresholds) -> tuple[Condition, ...]:
     """At least one condition; all are referable or none is, so nothing contradicts a referral."""
-    if probabilities.referable < referral_threshold:
-        return (_likeliest_within(HEALTHY_CLASS, probabilities),)
+    named = set(_past_own_thresholds(probabilities, thresholds))
+    urgent = "urgent" in thresholds and probabilities.urgent >= thresholds["urgent"]
+    referred = urgent or any(each.referable for each in named)
+    if not referred and probabilities.referable < thresholds["referable"]:
+        return _gravest_of_each_class([_likeliest_within(HEALTHY_CLASS, probabilities), *named])
 
+    named = {each for each in named if each.referable} | _likely(probabilities, thresholds)
+    if "urgent" in thresholds:
+        chance = dict(zip(CONDITIONS, probabilities.conditions.tolist(), strict=True))
+        named |= {each for each in _URGENT if chance[each] >= thresholds["urgent"]}
+        # Blur must not crowd out a disease, and a finding must explain the urgency.
+        if chance[closest := max(_DISEASES, key=chance.__getitem__)] >= PLAUSIBLE:
+            named.add(closest)
+        urgency = supported_urgency(probabilities, thresholds)
+        if all(each.urgency.rank < urgency.rank for each in named):
+            named.add(max(_URGENT if urgent else _GRAVE, key=chance.__getitem__))
+    return _gravest_of_each_class(named)
+
+
+def supported_urgency(probabilities: Probabilities, thresholds: Thresholds) -> Urgency:
+    """A referral's urgency, from the chance that anything so grave is there.
+
+    A screener with no threshold for `urgent` leaves the urgency to its findings' names.
+    """
+    if probabilities.urgent >= thresholds.get("urgent", 0):
+        return Urgency.URGENT
+    grave = probabilities.of_any([each in _GRAVE for each in CONDITIONS])
+    return Urgency.SEMI_URGENT if grave >= PLAUSIBLE else Urgency.ROUTINE
+
+
+def _past_own_thresholds(chances: Probabilities, thresholds: Thresholds) -> Iterator[Condition]:
+    for condition, chance in zip(CONDITIONS, chances.conditions, strict=True):
+        if condition.id in thresholds and chance >= thresholds[condition.id]:
+            yield condition
+    if any(getattr(chances, x) >= thresholds[x] for x in _DIABETIC_SCORES if x in thresholds):
+        yield _likeliest_within(DR_CLASS, chances)
+
+
+def _likely(probabilities: Probabilities, thresholds: Thresholds) -> set[Condition]:
+    """The likely diseases, or else the closest match, without those that a rival explains."""
     chance = probabilities.classes.item
-    diseases = [c for c in range(CLASS_COUNT) if c != HEALTHY_CLASS]
-    positive = {c for c in diseases if chance(c) > _POSITIVE} or {max(diseases, key=chance)}
-    if chance(DR_CLASS) >= referral_threshold:  # a diabetic programme asks about it on its own
-        positive.add(DR_CLASS)
-    for group in _EXCLUSIVE:
-        if rivals := sorted(group & positive, key=chance):
-            positive -= set(rivals[:-1])
-    return most_urgent_first(_likeliest_within(c, probabilities) for c in positive)
+    diseases = [number for number in range(CLASS_COUNT) if number != HEALTHY_CLASS]
+    classes = {x for x in diseases if chance(x) > _LIKELY} or {max(diseases, key=chance)}
+    if chance(DR_CLASS) >= thresholds.get("referable_dr", thresholds["referable"]):
+        classes.add(DR_CLASS)  # a diabetic programme asks about it on its own
+    likely = [_likeliest_within(number, probabilities) for number in classes]
+    return {each for each in likely if not _explained_away(each, likely, probabilities)}
+
+
+def _explained_away(
+    finding: Condition, others: Sequence[Condition], chances: Probabilities
+) -> bool:
+    """Whether a likelier rival is there. A milder one never displaces a graver finding."""
+    return any(
+        {finding.class_index, other.class_index} <= group
+        and chances.classes[other.class_index] > chances.classes[finding.class_index]
+        and other.urgency.rank >= finding.urgency.rank
+        for other in others
+        for group in _RIVALS
+    )
 
 
 def _likeliest_within(class_index: int, probabilities: Probabilities) -> Condition:
     members = [n for n, condition in enumerate(CONDITIONS) if condition.class_index == class_index]
     return CONDITIONS[max(members, key=probabilities.within.item)]
+
+
+def _gravest_of_each_class(findings: Iterable[Condition]) -> tuple[Condition, ...]:
+    gravest: dict[int, Condition] = {}
+    for finding in most_urgent_first(findings):
+        gravest.setdefault(finding.class_index, finding)
+    return tuple(gravest.values())

@@ -6,20 +6,25 @@ from enum import StrEnum
 
 from retinakit.clinical.conditions import (
     BLUR_CLASS,
-    CONDITION_BY_ID,
     Condition,
     Urgency,
     highest_urgency,
 )
-from retinakit.clinical.findings import find_conditions
+from retinakit.clinical.findings import (
+    PLAIN_BLUR,
+    PLAUSIBLE,
+    Thresholds,
+    find_conditions,
+    supported_urgency,
+)
 from retinakit.clinical.probabilities import Probabilities
 
-_PLAIN_BLUR = CONDITION_BY_ID["29.0"]
 _CERTAIN_BLUR = 0.95
-_NAMED = 0.25
 
 
 class Status(StrEnum):
+    """Whether a photograph was graded, and if not, why."""
+
     GRADED = "graded"
     RETAKE = "retake"
     NOT_FUNDUS = "not_fundus"
@@ -27,7 +32,7 @@ class Status(StrEnum):
 
 
 class Note(StrEnum):
-    """Each value is the English text; a report's wording file can translate it by name."""
+    """A remark on a photograph, in English. A report's wording file can translate it by name."""
 
     TOO_DARK = "too dark: retake with more flash, or once the pupil has widened"
     GLARE = "glare hides the retina: retake with less flash and the camera centred"
@@ -40,6 +45,7 @@ class Note(StrEnum):
     DISC_CENTRED = "centred on the disc: the eye also needs a photograph centred on the macula"
     OTHER_VIEW = "not a standard field: wide-field, infant and disc-only pictures are not graded"
     URGENCY_UNLIKELY = "an urgent condition is unlikely, so this referral is not urgent"
+    SERIOUS_UNLIKELY = "a serious condition is unlikely, so this referral is routine"
     TOO_SMALL = "too few pixels to grade: use the camera's original file, or retake"
     REDUCED = "a reduced copy: the smallest lesions may be lost"
     SQUASHED = "a squashed copy: stretched back before grading"
@@ -50,9 +56,13 @@ class Note(StrEnum):
     OTHER_EYE = "the picture looks like the other eye: check that left and right are not mixed up"
 
 
+_LOWERED_TO = {Note.URGENCY_UNLIKELY: Urgency.SEMI_URGENT, Note.SERIOUS_UNLIKELY: Urgency.ROUTINE}
+_CAUSED_BY_CLOUDING = (Note.BLURRED, Note.MACULA_HIDDEN, Note.DISC_HIDDEN)
+
+
 @dataclass(frozen=True)
 class Grade:
-    """Only a graded photograph has findings, so no other can be read as healthy."""
+    """A photograph's verdict. Only a graded one has findings, so no other can pass for healthy."""
 
     status: Status
     findings: tuple[Condition, ...] = ()
@@ -60,40 +70,45 @@ class Grade:
 
     @property
     def referable(self) -> bool | None:
+        """Whether any finding is a reason to refer; None unless graded."""
         if self.status is not Status.GRADED:
             return None
         return any(finding.referable for finding in self.findings)
 
     @property
     def urgency(self) -> Urgency | None:
-        """That of the gravest finding, unless an urgent one is only a weak best guess."""
-        if Note.URGENCY_UNLIKELY in self.notes:
-            return Urgency.SEMI_URGENT
-        return highest_urgency(self.findings)
+        """That of the gravest finding, unless a note says that it is only a weak best guess."""
+        lowered = (urgency for note, urgency in _LOWERED_TO.items() if note in self.notes)
+        return next(lowered, highest_urgency(self.findings))
 
 
 def grade(
     probabilities: Probabilities,
-    referral_threshold: float,
+    thresholds: Thresholds,
     faults: Sequence[Note] = (),
     *,
     clouded: bool = False,
 ) -> Grade:
-    """`faults` are reasons to retake the photograph. A retake never hides disease.
+    """The verdict on a photograph with these `faults`. A retake never hides disease.
 
     `clouded` says that any blur looks like the eye's own, which no retake would cure.
     """
-    findings = find_conditions(probabilities, referral_threshold)
+    findings = find_conditions(probabilities, thresholds)
+    supported = supported_urgency(probabilities, thresholds)
+    overstated = any(x.referable and x.urgency.rank > supported.rank for x in findings)
+    lowered = tuple(note for note, to in _LOWERED_TO.items() if overstated and to is supported)
     blurred = any(finding.class_index == BLUR_CLASS for finding in findings)
     if blurred and clouded:
-        others = (fault for fault in faults if fault is not Note.BLURRED)
-        return Grade(Status.GRADED, findings, (Note.CLOUDED, *others))
+        others = (fault for fault in faults if fault not in _CAUSED_BY_CLOUDING)
+        return Grade(Status.GRADED, findings, (Note.CLOUDED, *others, *lowered))
+
     advice = tuple(dict.fromkeys([*faults, Note.BLURRED] if blurred else faults))
-    chances = [probabilities.classes.item(f.class_index) for f in findings if f.referable]
-    uncertain = bool(chances) and max(chances) < _NAMED
+    chances = [probabilities.classes.item(x.class_index) for x in findings if x.referable]
+    urgent = "urgent" in thresholds and supported is Urgency.URGENT
+    uncertain = bool(chances) and max(chances) < PLAUSIBLE
     # A spoilt photograph looks abnormal too, so a mere closest match is no disease there.
-    diseased = not uncertain and any(f.referable and f != _PLAIN_BLUR for f in findings)
+    diseased = urgent or (not uncertain and any(x.referable and x != PLAIN_BLUR for x in findings))
     certain_blur = blurred and probabilities.classes[BLUR_CLASS] >= _CERTAIN_BLUR
     if not diseased and (faults or certain_blur):
         return Grade(Status.RETAKE, notes=advice)
-    return Grade(Status.GRADED, findings, advice + (Note.UNCERTAIN,) * uncertain)
+    return Grade(Status.GRADED, findings, advice + (Note.UNCERTAIN,) * uncertain + lowered)

@@ -1,51 +1,40 @@
-"""Photographs with outlines drawn on them by their publishers."""
+"""An example's masks and landmarks, moved into its cropped field."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from retinakit.datasets.sources import Example
 from retinakit.errors import RetinakitError
 from retinakit.imaging.decode import decode
 from retinakit.imaging.field import crop_to_field, find_field
-from retinakit.imaging.pixels import RGB
-from retinakit.tables.reading import image_path, read_table
 
 
 @dataclass(frozen=True)
-class Masked:
-    path: Path
-    source: str
-    layers: tuple[tuple[Path, ...], ...]
-    """For each thing marked, the mask files that together cover it."""
+class CroppedMarks:
+    """What an example's publishers marked, as it lies in the cropped field."""
 
-    def cropped(self, size: int) -> tuple[RGB, NDArray[np.float32]]:
-        """The field, and (size, size, layers) shares of each pixel that are marked."""
-        rgb = decode(self.path).rgb
-        field = find_field(rgb)
-        if field is None:
-            raise RetinakitError(f"{self.path} is blank.")
-        planes = []
-        for files in self.layers:
-            marked = np.zeros_like(rgb)
-            for file in files:
-                marked |= np.asarray(Image.fromarray(decode(file).rgb).resize(rgb.shape[1::-1]))
-            planes.append(crop_to_field(marked, field, size).max(axis=-1))
-        return crop_to_field(rgb, field, size), np.stack(planes, axis=-1) / np.float32(255)
+    masks: dict[str, NDArray[np.uint8]]
+    """By kind, (size, size): how much of each pixel is marked, in 0..255."""
+    fovea: NDArray[np.float64] | None
+    """x and y, as shares of the side."""
 
 
-def read_masked(
-    data: Path, layers: Mapping[str, Sequence[Sequence[str]]], split: str
-) -> list[Masked]:
-    """`layers` gives each source's mask columns. An empty cell means that nothing is marked."""
-    found = []
-    for source, groups in layers.items():
-        path = data / source / "labels.csv"
-        table = read_table(path, required=("image", "split", *(c for g in groups for c in g)))
-        for _, row in table[table["split"] == split].iterrows():
-            files = tuple(tuple(image_path(path, row[c]) for c in g if row[c]) for g in groups)
-            found.append(Masked(image_path(path, row["image"]), source, files))
-    return found
+def cropped_marks(example: Example, size: int) -> CroppedMarks:
+    """Crop an example's masks and its fovea as its photograph is cropped."""
+    rgb = decode(example.path, min_side=size).rgb
+    field, shape = find_field(rgb), rgb.shape[1::-1]
+    if field is None:
+        raise RetinakitError(f"{example.path} is blank.")
+    masks = {}
+    for kind, files in example.masks.items():
+        marked = np.zeros_like(rgb)
+        for file in files:
+            marked |= np.asarray(Image.fromarray(decode(file).rgb).resize(shape))
+        masks[kind] = crop_to_field(marked, field, size).max(axis=-1)
+    if example.fovea is None:
+        return CroppedMarks(masks, None)
+    offset = np.multiply(example.fovea, shape) - (field.x, field.y)
+    return CroppedMarks(masks, 0.5 + offset / (field.radius_x, field.radius_y) / 2)

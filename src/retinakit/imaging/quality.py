@@ -3,8 +3,9 @@
 The limits were set by looking at the extremes of the training photographs.
 """
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
 import cv2
 import numpy as np
@@ -33,6 +34,8 @@ _SCALES = {
 
 @dataclass(frozen=True)
 class Quality:
+    """How fit a photograph is to be graded."""
+
     score: int
     """0 to 100: the worst of exposure, glare, detail and coverage. Under 50 is a fault."""
     faults: tuple[Note, ...]
@@ -41,8 +44,15 @@ class Quality:
     """Worth knowing, but no bar to grading."""
     fundus_like: bool
 
+    def with_faults(self, chances: Mapping[Note, float]) -> Self:
+        """Add a network's probabilities of faults. Even odds score the pass mark."""
+        scores = {note: int(2 * _PASS * (1 - chance)) for note, chance in chances.items()}
+        faults = dict.fromkeys([*self.faults, *(x for x in scores if scores[x] < _PASS)])
+        return replace(self, score=min([self.score, *scores.values()]), faults=tuple(faults))
+
 
 def assess(cropped: CroppedField) -> Quality:
+    """Measure a cropped field's exposure, glare, detail, coverage and size."""
     field = cropped.field
     assert field is not None
     small = np.asarray(

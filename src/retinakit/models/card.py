@@ -8,12 +8,13 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue
 
 from retinakit.errors import RetinakitError
+from retinakit.files import checksum as checksum
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.calibration import Calibration
-from retinakit.models.judgement import Judgement
+from retinakit.models.outliers import OutlierTest
 from retinakit.settings import Settings, faults_named
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FEWEST_CASES = 10
 BUNDLED = Path(__file__).with_name("bundled")
 
@@ -31,12 +32,16 @@ class Graph(Settings):
 
 
 class TrainingSource(Settings):
+    """A collection that a model was trained on."""
+
     images: int
     credit: str = ""
     terms: str = ""
 
 
 class Card(Settings):
+    """The description of a model folder."""
+
     format_version: int = FORMAT_VERSION
     name: str
     task: Literal["screening", "binary", "multiclass", "multilabel", "ordinal", "regression"]
@@ -47,8 +52,10 @@ class Card(Settings):
     members: list[str] = Field(default_factory=lambda: ["encoder"], min_length=1)
     """The graphs whose predictions are averaged."""
     calibration: Calibration = Calibration()
-    judgement: Judgement | None = None
-    """A screener's."""
+    judgement: dict[str, JsonValue] | None = None
+    """Only a screener of format 1 has it; `screening.format1` reads it."""
+    outliers: OutlierTest | None = None
+    """For a user's model: which pictures are too far from its training data to be graded."""
     training_data: dict[str, TrainingSource] = Field(default_factory=dict)
     training_cases: dict[str, int] = Field(default_factory=dict)
     """By class, the training photographs known to show it."""
@@ -57,6 +64,7 @@ class Card(Settings):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read and check a folder's card."""
         path = folder / "card.json"
         if not path.is_file():
             raise RetinakitError(f"{folder} is not a model folder: it has no card.json.")
@@ -68,17 +76,26 @@ class Card(Settings):
                     return cls.model_validate(content)
 
     def write(self, folder: Path) -> None:
+        """Save the card in a model folder."""
         (folder / "card.json").write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
 
     @property
+    def is_screener(self) -> bool:
+        """Whether the model screens for the 39 conditions, and so is run by `Screener`."""
+        return self.task == "screening"
+
+    @property
     def little_evidence(self) -> list[str]:
+        """The classes that had too few training photographs to be trusted."""
         return [name for name, count in self.training_cases.items() if count < FEWEST_CASES]
 
     @property
     def fingerprint(self) -> str:
-        """Differs between any two models that could give different results."""
+        """A short hash that differs between any two models that could give different results."""
+        ignored = {"name", "training_data", "training_cases", "figures", "recipe"}
+        # Services store fingerprints, so a card without a later field must keep its own.
         deciding = self.model_dump_json(
-            exclude={"name", "training_data", "training_cases", "figures", "recipe"}
+            exclude=ignored if self.outliers else {*ignored, "outliers"}
         )
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
 
@@ -90,8 +107,3 @@ def model_folder(name: str) -> Path | None:
     # A folder that merely shares a backbone's name, as --out resnet50 does, is not meant.
     folders = (Path(name), Path(name, "model")) if Path(name).name != name else (Path(name),)
     return next((folder for folder in folders if (folder / "card.json").is_file()), None)
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.errors import RetinakitError
-from retinakit.models.card import Graph, checksum
+from retinakit.files import checksum
+from retinakit.models.card import Graph
 from retinakit.parallel import core_count
 
 # Importing OpenVINO sends a usage event and writes to the home folder, unless this import fails.
@@ -28,6 +29,8 @@ _BINDINGS_READY = threading.Event()
 
 @dataclass(frozen=True)
 class Outputs:
+    """What every model's graph gives for one picture."""
+
     logits: NDArray[np.float32]  # (outputs,)
     features: NDArray[np.float32]  # (width,)
     maps: NDArray[np.float32]
@@ -35,6 +38,7 @@ class Outputs:
 
 
 def checked_path(folder: Path, graph: Graph) -> Path:
+    """A graph's file, once its checksum has been found right."""
     path = folder / graph.file
     if not path.is_file() or checksum(path) != graph.sha256:
         raise RetinakitError(f"{path} is missing or damaged: its checksum is not the card's.")
@@ -42,7 +46,7 @@ def checked_path(folder: Path, graph: Graph) -> Path:
 
 
 class Runner:
-    """One graph, callable from any number of threads."""
+    """A compiled graph, callable from any number of threads."""
 
     def __init__(
         self, folder: Path, graph: Graph, *, concurrent: bool, size: int | None = None
@@ -80,7 +84,7 @@ class Runner:
         return Outputs(outputs["logits"], outputs["features"], outputs["maps"])
 
     def outputs(self, pixels: NDArray[np.float32]) -> dict[str, NDArray[np.float32]]:
-        """All of them, by name."""
+        """All of the graph's outputs for (size, size, 3) pixels, by name."""
         request = self._idle.get()
         try:
             with nullcontext() if _BINDINGS_READY.is_set() else _FIRST_INFERENCE:

@@ -21,7 +21,7 @@ _Outputs = dict[str, NDArray[np.float64]]
 
 
 def tested_runner(folder: Path, graph: Graph, *, concurrent: bool, size: int) -> Runner:
-    """Held to the folder's known outputs or, if it has none for this graph, to heed its input."""
+    """A runner that gave the folder's known outputs or, if there are none, heeded its input."""
     runner, path = Runner(folder, graph, concurrent=concurrent, size=size), folder / KNOWN_OUTPUTS
     with faults_named(path):
         known = json.loads(path.read_bytes()).get(_key(graph, size)) if path.exists() else None
@@ -39,15 +39,11 @@ def tested_runner(folder: Path, graph: Graph, *, concurrent: bool, size: int) ->
 
 
 def record_known_outputs(folder: Path) -> None:
-    """For a finished screener, on a computer where it is known to work."""
-    card = Card.read(folder)
-    assert card.judgement is not None
-    looks = [(graph, graph.preprocessing.size) for graph in card.graphs.values()]
-    known = {}
-    for graph, size in [*looks, (card.graphs["encoder"], card.judgement.second_look)]:
-        runner = Runner(folder, graph, concurrent=False, size=size)
-        outputs = _heeding_outputs(runner, folder, graph, size)
-        known[_key(graph, size)] = {name: x.round(2).tolist() for name, x in outputs.items()}
+    """Write a finished screener's self-test, on a computer where it is known to work."""
+    graph = Card.read(folder).graphs["encoder"]
+    size = graph.preprocessing.size
+    outputs = _heeding_outputs(Runner(folder, graph, concurrent=False), folder, graph, size)
+    known = {_key(graph, size): {name: x.round(2).tolist() for name, x in outputs.items()}}
     (folder / KNOWN_OUTPUTS).write_text(json.dumps(known, sort_keys=True) + "\n", "utf-8")
 
 

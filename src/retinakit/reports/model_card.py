@@ -12,7 +12,10 @@ from retinakit.reports.result_tables import Cell, Table
 from retinakit.stats.estimate import Estimate
 
 
-def write_model_card(path: Path, card: Card, tables: Sequence[Table]) -> None:
+def write_model_card(
+    path: Path, card: Card, test: Sequence[Table], validation: Sequence[Table]
+) -> None:
+    """Write the page, with tables of test rows and, for sources with none, of validation rows."""
     sources: list[list[Cell]] = [
         [name, source.images, source.credit, source.terms]
         for name, source in card.training_data.items()
@@ -21,14 +24,15 @@ def write_model_card(path: Path, card: Card, tables: Sequence[Table]) -> None:
     context = {
         "card": card,
         "sources": Table("sources", "", columns, sources),
-        "tables": [replace(x, rows=[list(map(_brief, row)) for row in x.rows]) for x in tables],
+        "test": list(map(_without_reasons, test)),
+        "validation": list(map(_without_reasons, validation)),
         "fewest": FEWEST_CASES,
     }
     write_page(path, "model-card.md", context)
 
 
 def as_figures(tables: Sequence[Table]) -> dict[str, JsonValue]:
-    """For card.json: by table, row and column, without the intervals."""
+    """The figures for card.json: by table, row and column, without the intervals."""
     return {
         table.name: {
             str(name): dict(zip(table.columns[1:], map(_value, cells), strict=True))
@@ -36,6 +40,10 @@ def as_figures(tables: Sequence[Table]) -> dict[str, JsonValue]:
         }
         for table in tables
     }
+
+
+def _without_reasons(table: Table) -> Table:
+    return replace(table, rows=[list(map(_brief, row)) for row in table.rows])
 
 
 def _brief(cell: Cell) -> Cell:

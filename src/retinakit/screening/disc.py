@@ -1,4 +1,4 @@
-"""The optic disc's outline, from the encoder's map of it."""
+"""The optic disc's outline, from the network's map of it."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -7,19 +7,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from retinakit.imaging.pixels import RGB
-
 Outline: TypeAlias = NDArray[np.float32]
 """(N, 2) x and y."""
 
 _TRACED_SIDE = 448
 _SMALLEST, _LARGEST = 0.06, 0.5  # of the field's width
-_SURE = 2.0  # log-odds that some part of a disc must reach
-_CROP_IN_DISCS = 2.2
 
 
 @dataclass(frozen=True)
 class Disc:
+    """The outline of an optic disc."""
+
     in_picture: Outline
     """As shares of the cropped field's side."""
     in_photograph: Outline
@@ -31,24 +29,29 @@ class Disc:
         return " ".join(f"{value:.0f}" for value in corners)
 
 
-def outline_of(logits: NDArray[np.float32]) -> Outline | None:
-    """Of the surest region, as shares of the side; None if nothing there is like a disc."""
-    smooth = cv2.resize(cv2.GaussianBlur(logits, (0, 0), 0.8), (_TRACED_SIDE,) * 2)
+def outline_of(logits: NDArray[np.float32], *, surety: float = 0.0) -> Outline | None:
+    """Trace the region round a map's peak, if that reaches `surety` and the size fits a disc."""
+    smooth = cv2.resize(logits, (_TRACED_SIDE,) * 2)
     _, peak, _, place = cv2.minMaxLoc(smooth)
     contours, _ = cv2.findContours(
         (smooth > 0).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
     )
     around = [each for each in contours if cv2.pointPolygonTest(each, place, False) >= 0]
-    if peak < _SURE or not around:
+    if peak < surety or not around:
         return None
     outline = (cv2.convexHull(around[0])[:, 0].astype(np.float32) + 0.5) / _TRACED_SIDE
     return outline if _SMALLEST < np.ptp(outline, axis=0).max() < _LARGEST else None
 
 
-def disc_crop(square: RGB, outline: Outline) -> RGB:
-    """The disc and its surroundings, enlarged to the size of `square`."""
-    side, low, high = len(square), outline.min(axis=0), outline.max(axis=0)
-    zoom = 1 / (_CROP_IN_DISCS * (high - low).max())
-    matrix = np.column_stack([zoom * np.eye(2), side * (0.5 - zoom * (low + high) / 2)])
-    crop = cv2.warpAffine(square, matrix, (side, side), flags=cv2.INTER_CUBIC)
-    return np.asarray(crop, dtype=np.uint8)
+def centre_and_width(outline: Outline) -> tuple[NDArray[np.float32], float]:
+    """The middle of an outline's bounding box, and its longer side."""
+    low, high = outline.min(axis=0), outline.max(axis=0)
+    return (low + high) / 2, float((high - low).max())
+
+
+def filled(outline: Outline, side: int) -> NDArray[np.uint8]:
+    """An outline as a (side, side) mask in 0..255."""
+    mask = np.zeros((side, side), np.uint8)
+    points = ((outline * side - 0.5) * 16).round().astype(np.int32)
+    cv2.fillPoly(mask, [points], 255, shift=4)  # the points are in sixteenths of a pixel
+    return mask

@@ -5,33 +5,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.clinical.conditions import HEALTHY_CLASS
-from retinakit.clinical.grading import Grade, Note, Status
+from retinakit.clinical.grading import Grade, Status
 from retinakit.clinical.probabilities import sigmoid
-from retinakit.screening.lesions import RED
-from retinakit.screening.looks import Sighting
+from retinakit.screening.outputs import ScreenerOutputs
 
 _SIDE = 64
-# Classes that show as bleeds or deposits, which the lesion network marks far more finely.
+# Classes that show as bleeds or deposits, which the lesion masks mark far more finely.
 _WITH_LESIONS = {1, 2, 6, 11, 20, 21, 22}
 _BACKDROP = 0.4
 
 
-def heat_of(seen: Sighting, verdict: Grade, p_referable: float) -> NDArray[np.float32] | None:
-    """(64, 64) in 0..1, over the cropped field."""
+def heat_of(
+    outputs: ScreenerOutputs, verdict: Grade, p_referable: float
+) -> NDArray[np.float32] | None:
+    """A graded photograph's heatmap: (64, 64) in 0..1, over the cropped field."""
     if verdict.status is not Status.GRADED:
         return None
     classes = [finding.class_index for finding in verdict.findings]
     if not verdict.referable:
         if verdict.findings[0].id == "0.3":
-            return _marks(seen.lesions[[RED]])
+            return _marks(outputs.lesions[:1])
         # Faint, in proportion: a healthy eye must not look as alarming as a diseased one.
-        return np.float32(p_referable) * _peaked(-seen.maps[[HEALTHY_CLASS]])
-    broad = _peaked(seen.maps[classes])
-    if Note.UNCERTAIN in verdict.notes:
-        broad = np.maximum(broad * np.float32(0.7), _peaked(seen.unusual[None]) ** 2)
+        return np.float32(p_referable) * _peaked(-outputs.maps[[HEALTHY_CLASS]])
+    broad = _peaked(outputs.maps[classes])
     if not _WITH_LESIONS.intersection(classes):
         return broad
-    both = _BACKDROP * broad + _marks(seen.lesions)
+    both = _BACKDROP * broad + _marks(outputs.lesions)
     return np.asarray(both / (both.max() + 1e-6), dtype=np.float32)
 
 

@@ -4,30 +4,23 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from retinakit.clinical.conditions import CONDITION_IDS, DISC_CLASS
+from retinakit.clinical.conditions import CONDITION_IDS
 from retinakit.clinical.diabetic import read_diabetic
 from retinakit.clinical.grading import Grade, Note, Status, grade
-from retinakit.clinical.identity import Eye, Identity
-from retinakit.clinical.probabilities import Probabilities, sigmoid
+from retinakit.clinical.identity import Identity
+from retinakit.clinical.probabilities import Probabilities
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.crop import CroppedField, load_field
 from retinakit.imaging.decode import ImageSource
-from retinakit.imaging.field import Field
 from retinakit.imaging.formats import SEVERAL_PICTURES
-from retinakit.imaging.pixels import RGB
 from retinakit.imaging.quality import assess
 from retinakit.models.card import BUNDLED, Card
 from retinakit.screening.disc import Disc
+from retinakit.screening.format1 import Format1Network
 from retinakit.screening.heat import heat_of
-from retinakit.screening.looks import Looks, Sighting
+from retinakit.screening.network import Network
+from retinakit.screening.outputs import ScreenerOutputs
 from retinakit.screening.result import Result
-
-# Log-odds of a side: enough to name the eye, and enough to contradict a name.
-_SURE_OF_SIDE, _CERTAIN_OF_SIDE = 0.5, 3.0
-_DISC_IN_QUESTION = 0.15
-_PER_LANDMARK = 2.25
 
 
 class Screener:
@@ -39,23 +32,23 @@ class Screener:
         """`model` is a model folder; set `concurrent` when several threads will call `screen`."""
         folder = BUNDLED if model is None else Path(model)
         self.card = Card.read(folder)
-        if self.card.task != "screening" or self.card.judgement is None:
+        if not self.card.is_screener:
             raise RetinakitError(f"{folder} is a {self.card.task} model, not a screening model.")
-        self.judgement = self.card.judgement
-        self.looks = Looks(folder, self.card, concurrent=concurrent)
+        kind = Network if self.card.judgement is None else Format1Network
+        self.network: Network | Format1Network = kind(folder, self.card, concurrent=concurrent)
 
     def screen(
         self, photograph: ImageSource, *, name: str | None = None, identity: Identity | None = None
     ) -> Result:
-        """Screen a path, a file's bytes or an RGB array; what cannot be read gets `error`.
+        """Screen a path, a file's bytes, a PIL image or an RGB array; unreadable ones get `error`.
 
         DICOM tags fill whatever `identity` leaves empty, and then the picture tells the eye.
         """
         if name is None:
-            name = "" if isinstance(photograph, bytes | np.ndarray) else os.fspath(photograph)
+            name = os.fspath(photograph) if isinstance(photograph, str | os.PathLike) else ""
         identity = identity or Identity()
         try:
-            cropped = load_field(photograph, self.looks.side)
+            cropped = load_field(photograph, self.network.size)
         except UnreadableImageError as error:
             return Result(name, identity, Grade(Status.ERROR), error=str(error))
         identity = identity.completed_by(cropped.identity)
@@ -65,23 +58,15 @@ class Screener:
             return replace(result, identity=replace(identity, eye=None)).noting(Note.EYE_CONFLICT)
         return result
 
-    def examine(self, square: RGB, seen: Sighting) -> Sighting:
-        """Follow a first look with whichever others this photograph needs."""
-        chances = Probabilities.from_logits(self.judgement.logits(seen.logits, seen.clues))
-        if self.judgement.in_doubt(chances):
-            seen = self.looks.second(square, seen)
-            chances = Probabilities.from_logits(self.judgement.logits(seen.logits, seen.clues))
-        if chances.classes[DISC_CLASS] >= _DISC_IN_QUESTION:
-            seen = self.looks.at_disc(square, seen)
-        return seen
-
     @property
     def calibration_columns(self) -> tuple[str, ...]:
-        """What `calibrate` adds to results.csv."""
-        return ("conformal_set", "fitted") if self.card.calibration.conformal else ()
+        """The columns that `calibrate` adds to results.csv."""
+        calibration = self.card.calibration
+        fitted = ("fitted",) if calibration.conformal or calibration.fitted_on else ()
+        return ("conformal_set", *fitted) if calibration.conformal else fitted
 
     def calibration_cells(self, result: Result, file: Path) -> dict[str, str | bool]:
-        """Only a graded photograph has a set. `evaluate` refuses a `fitted` one as a test."""
+        """The cells of those columns. `evaluate` refuses a `fitted` photograph as a test."""
         calibration, members = self.card.calibration, None
         if result.status is Status.GRADED and result.p_referable is not None:
             members = calibration.screening_set(result.p_referable, result.probabilities)
@@ -92,44 +77,46 @@ class Screener:
             return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
         if not cropped.field.alone:  # grading one would pass over disease in the other
             return Result(name, identity, Grade(Status.ERROR), error=SEVERAL_PICTURES)
-        quality = assess(cropped)
-        in_scope = quality.fundus_like and not cropped.other_view
-        seen = self.looks.first(cropped.square) if in_scope else None
-        if seen is None or _foreignness(seen, cropped.field) > self.judgement.foreign:
-            rejected = Grade(Status.NOT_FUNDUS, notes=(Note.NOT_COLOUR_FUNDUS,))
-            return Result(name, identity, rejected, picture=cropped.square)
-        seen, calibration = self.examine(cropped.square, seen), self.card.calibration
-        logits = self.judgement.logits(seen.logits, seen.clues)
-        chances = Probabilities.from_logits(logits, calibration.temperature)
-        threshold = calibration.thresholds["referable"]
-        verdict = grade(chances, threshold, quality.faults, clouded=seen.clues["clouded"] > 0)
+        quality, outputs = assess(cropped), None
+        if cropped.other_view:
+            refusal: Note | None = Note.OTHER_VIEW
+        elif not quality.fundus_like:
+            refusal = Note.NOT_COLOUR_FUNDUS
+        else:
+            outputs = self.network(cropped.square, has_rim=cropped.field.has_rim)
+            refusal = outputs.refusal
+        if refusal:
+            refused = Grade(Status.NOT_FUNDUS, notes=(refusal,))
+            return Result(name, identity, refused, picture=cropped.square)
+        assert outputs is not None
+
+        calibration, quality = self.card.calibration, quality.with_faults(outputs.faults)
+        chances = Probabilities.from_logits(outputs.logits, calibration.temperature, outputs.oedema)
+        verdict = grade(chances, calibration.thresholds, quality.faults, clouded=outputs.clouded)
+        disc = outputs.disc
         result = Result(
             name,
             identity,
             verdict,
             quality=quality.score,
             p_referable=chances.referable,
+            p_urgent=chances.urgent,
             probabilities=dict(zip(CONDITION_IDS, chances.conditions.tolist(), strict=True)),
-            diabetic=read_diabetic(verdict, chances, float(sigmoid(seen.clues["oedema"]))),
-            disc=None if seen.disc is None else Disc(seen.disc, cropped.in_photograph(seen.disc)),
+            diabetic=read_diabetic(verdict, chances, calibration.thresholds),
+            disc=None if disc is None else Disc(disc, cropped.in_photograph(disc)),
             picture=cropped.square,
-            heat=heat_of(seen, verdict, chances.referable),
+            heat=heat_of(outputs, verdict, chances.referable),
         )
-        return _sided(result.noting(*quality.remarks), seen)
+        remarks = [Note.DISC_CENTRED] * outputs.disc_centred
+        return _with_side(result.noting(*remarks, *quality.remarks), outputs)
 
 
-def _foreignness(seen: Sighting, field: Field) -> float:
-    """A picture with no round rim has more to prove, and still more if it shows no disc."""
-    lacking = 0 if field.has_rim else 1 + (seen.disc is None)
-    return seen.clues["foreign"] + _PER_LANDMARK * lacking
-
-
-def _sided(result: Result, seen: Sighting) -> Result:
-    pictured = Eye.RIGHT if seen.clues["right_eye"] > 0 else Eye.LEFT
-    # With no disc in view, there is little to go by.
-    sureness = abs(seen.clues["right_eye"]) / (2 if seen.disc is None else 1)
-    if result.identity.eye is None and sureness >= _SURE_OF_SIDE:
-        return replace(result, identity=replace(result.identity, eye=pictured), eye_inferred=True)
-    if result.identity.eye not in (None, pictured) and sureness >= _CERTAIN_OF_SIDE:
+def _with_side(result: Result, outputs: ScreenerOutputs) -> Result:
+    """Name the eye from the picture, or note that the picture contradicts its label."""
+    if result.identity.eye is None and outputs.eye:
+        return replace(
+            result, identity=replace(result.identity, eye=outputs.eye), eye_inferred=True
+        )
+    if result.identity.eye is not outputs.eye and outputs.eye_is_certain:
         return result.noting(Note.OTHER_EYE)
     return result

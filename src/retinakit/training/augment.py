@@ -12,19 +12,23 @@ from retinakit.imaging.pixels import RGB
 _LIGHT_SIDE = 64
 
 
-def augment(square: RGB, rng: Generator, wear: Generator | None = None) -> RGB:
-    """Vary a cropped field, so that neither its source nor its compression predicts its label.
+def augment(square: RGB, rng: Generator) -> RGB:
+    """Vary a cropped field, so that neither its source nor its compression predicts its label."""
+    return photographed(moved(square, rng), rng)
 
-    `wear` decides noise and compression alone: with it, equal `rng`s give copies of one view.
-    """
-    square = moved(square, rng)
+
+def photographed(square: RGB, rng: Generator) -> RGB:
+    """Give a cropped field another camera's aperture, colours, noise and compression."""
     lit = _random_aperture(len(square), rng) * (brightest_channel(square) > 0)
-    varied = degraded(recoloured(square, rng), wear or rng)
+    varied = degraded(recoloured(square, rng), rng)
     return np.asarray(cv2.bitwise_and(varied, varied, mask=lit), dtype=np.uint8)
 
 
-def shaded(square: RGB, rng: Generator) -> RGB:
-    """Light a cropped field as a small pupil, a weak flash or a dusty lens would."""
+def shaded(square: RGB, rng: Generator, *, colour: float = 0.05) -> RGB:
+    """Light a cropped field as a small pupil, a weak flash or a dusty lens would.
+
+    `colour` is how much the tint varies across the field.
+    """
     y, x = np.mgrid[-1 : 1 : _LIGHT_SIDE * 1j, -1 : 1 : _LIGHT_SIDE * 1j]
     across, down = rng.normal(0, 0.15, 2)
     light = np.exp(across * x + down * y - rng.uniform(-0.2, 0.5) * (x * x + y * y))
@@ -38,9 +42,10 @@ def shaded(square: RGB, rng: Generator) -> RGB:
     for _ in range(rng.poisson(0.2)):
         (left, top), radius = rng.uniform(-0.6, 0.6, 2), rng.uniform(0.03, 0.1)
         veil += rng.normal(0, 9) * np.exp(-((np.hypot(x - left, y - top) / radius) ** 4))
+    tint = np.exp(cv2.resize(rng.normal(0, colour, (3, 3, 3)), light.shape))
     gain, offset = (
-        cv2.cvtColor(cv2.resize(plane.astype(np.float32), square.shape[:2]), cv2.COLOR_GRAY2RGB)
-        for plane in (light, veil)
+        cv2.resize(planes.astype(np.float32), square.shape[:2])
+        for planes in (light[..., None] * tint, np.dstack([veil] * 3))
     )
     lit = (brightest_channel(square) > 0).astype(np.uint8)
     relit = cv2.convertScaleAbs(cv2.max(square * gain + offset, (1.0, 1.0, 1.0, 1.0)))
@@ -60,13 +65,6 @@ def spoilt(square: RGB, rng: Generator) -> RGB:
         ruined = cv2.convertScaleAbs(ruined, alpha=rng.uniform(0.05, 0.25))
     ruined = degraded(ruined, rng)
     return np.asarray(cv2.bitwise_and(ruined, ruined, mask=lit), dtype=np.uint8)
-
-
-def zoomed(square: RGB, zoom: float, shift: NDArray[np.float64]) -> RGB:
-    """About its centre; `shift` is across and down, in shares of the side."""
-    size = len(square)
-    matrix = np.column_stack([zoom * np.eye(2), size * (0.5 - zoom / 2 + shift)])
-    return np.asarray(cv2.warpAffine(square, matrix, (size, size)), dtype=np.uint8)
 
 
 def moved(square: RGB, rng: Generator) -> RGB:
@@ -120,7 +118,7 @@ def degraded(square: MatLike, rng: Generator) -> MatLike:
         square = cv2.resize(square, (side, side), interpolation=cv2.INTER_AREA)
     if rng.random() < 0.45:
         quality = int(rng.integers(65, 96))
-        webp = rng.random() < 0.5
+        webp = rng.random() < 0.25
         setting = cv2.IMWRITE_WEBP_QUALITY if webp else cv2.IMWRITE_JPEG_QUALITY
         _, encoded = cv2.imencode(
             ".webp" if webp else ".jpg", square[..., ::-1], [setting, quality]

@@ -8,6 +8,9 @@ import timm
 import torch
 from torch import Tensor, nn
 
+HIDDEN_LAYER = "hidden_layer"
+"""An option of ours among timm's: 0 removes the layer that a MobileNet has after its pooling."""
+
 
 class Network(nn.Module):
     """Takes preprocessed pixels, (B, H, W, 3) in 0..255, so that a graph needs no constants."""
@@ -26,6 +29,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         settings = {"pretrained": pretrained, "num_classes": 0, **(options or {})}
+        hidden_layer = settings.pop(HIDDEN_LAYER, 1)
         try:
             self.encoder = timm.create_model(backbone, drop_path_rate=drop_path or None, **settings)
         except TypeError as error:
@@ -33,6 +37,9 @@ class Network(nn.Module):
                 raise
             # VGG, DenseNet and Inception have no residual paths to drop.
             self.encoder = timm.create_model(backbone, **settings)
+        if not hidden_layer and self.encoder.head_hidden_size != self.encoder.num_features:
+            self.encoder.conv_head = self.encoder.norm_head = self.encoder.act2 = nn.Identity()
+            self.encoder.head_hidden_size = self.encoder.num_features
         self.head = nn.Linear(self.encoder.head_hidden_size, outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)

@@ -13,6 +13,7 @@ from pydantic import (
     PositiveInt,
 )
 
+from retinakit.datasets.sources import SourceColumns
 from retinakit.errors import RetinakitError
 from retinakit.imaging.preprocessing import InferenceViews, PreprocessingMethod
 from retinakit.settings import Settings, faults_named, read_toml
@@ -46,110 +47,42 @@ class Optimisation(Settings):
     """Steps between Lookahead's pulls towards its slow weights; 0 for none."""
 
 
-class Phase(Settings):
-    sizes: list[PositiveInt] = Field(min_length=1)
-    """Taken in turn, a step each."""
-    steps: PositiveInt
-    steadied: bool = True
-    """Whether inputs are steadied against compression, as they always are in screening."""
-    twins: NonNegativeInt = 0
-    """Places in a batch for second copies of its images, which should get the same answers."""
+class Source(Settings):
+    """A folder with a labels.csv, and the columns that say more than its diagnoses."""
 
-
-class Round(Settings):
-    """One rise and fall of the learning rate."""
-
-    phases: list[Phase] = Field(min_length=1)
-    shaded: bool = True
-    """Whether photographs are also lit unevenly, darkened and given dust."""
-
-
-class Credited(Settings):
     credit: str
     terms: str
-    oedema: tuple[str, str] | None = None
-    """A column, and its value for macular oedema; other values mean none. For testing only."""
-
-
-class Source(Credited):
-    shares: list[PositiveFloat] = Field(min_length=1)
-    """Of the examples drawn, by round; the last repeats."""
-    resampling_power: float = Field(default=0.0, ge=0, le=1)
+    share: NonNegativeFloat = 0.0
+    """Of the photographs drawn in training. A source with none is only tested on."""
+    resampling_power: Share = 0.0
     """A label n times rarer is drawn n ** power times as often (Cen 2021 used 0.68)."""
-
-
-class Rebalancing(Settings):
-    source: str
-    """One that names a single condition for each photograph, and has all 39."""
-    blend: float = Field(ge=0, le=1)
-    common: PositiveInt
-    rarity_power: float = Field(ge=0)
-    """A class with n times fewer photographs than `common` gets n ** power times the odds."""
-
-
-class Sizes(Settings):
-    """In pixels across the field."""
-
-    first_look: int = Field(gt=0, multiple_of=32)
-    second_look: int = Field(gt=0, multiple_of=32)
-    lesions: int = Field(gt=0, multiple_of=16)
-
-
-class Lesions(Settings):
-    rounds: list[tuple[PositiveInt, PositiveFloat]] = Field(min_length=1)
-    """The steps and learning rate of each. Whole photographs are searched between rounds."""
-    layers: dict[str, tuple[list[str], list[str]]] = Field(min_length=1)
-    """By source, the mask columns of red lesions and of bright ones."""
-
-
-class Disc(Settings):
-    views: PositiveInt
-    """Of each outlined photograph."""
-    steps: PositiveInt
-    masks: dict[str, str] = Field(min_length=1)
-    """By source, the mask column."""
-
-    @property
-    def layers(self) -> dict[str, list[list[str]]]:
-        return {source: [[column]] for source, column in self.masks.items()}
-
-
-class Judging(Settings):
-    doubtful: tuple[Share, Share] = (0.2, 0.6)
-    decisive: Share = 0.6
-    """With `doubtful`, which photographs get a second look: see `Judgement`."""
-    passing: Share = 0.998
-    """Of validation photographs, those taken for a fundus."""
-    usual: Share = 0.995
-    """Of healthy validation eyes, those not referred merely for being unusual."""
+    columns: SourceColumns = SourceColumns()
 
 
 class ScreenerRecipe(Settings):
+    """Trains a screener from several labelled sources."""
+
     task: Literal["screening"]
     name: str
     backbone: str
+    """A convolutional timm network, or a screener whose training is to go on."""
     pretrained: bool = True
+    teacher: str | None = None
+    """A screener that supplies the outlines, sides and conditions that a source does not record."""
     seed: NonNegativeInt = 0
     mapping: Path
-    referral_sensitivity: float = Field(gt=0, lt=1)
+    size: int = Field(gt=0, multiple_of=32)
+    steps: PositiveInt
     optimisation: Optimisation
-    rebalancing: Rebalancing | None = None
-    quantisation_samples: PositiveInt = 256
-    """Training images that set the int8 ranges."""
-    rounds: list[Round] = Field(min_length=1)
-    sizes: Sizes
-    lesions: Lesions
-    disc: Disc
-    judging: Judging = Judging()
-    readout_samples: PositiveInt = 400
-    """Training photographs for each of the linear readouts."""
+    referral_sensitivity: float = Field(gt=0, lt=1)
+    """What the referral threshold reaches on the validation rows of every source."""
+    threshold_sources: list[str] = Field(default_factory=list)
+    """Those that set the referral threshold, if not all."""
+    urgent_specificity: float = Field(default=0.98, gt=0, lt=1)
+    """The share of healthy validation eyes that stay below the threshold for urgency."""
+    history: str = ""
+    """For the card: how the weights came about, beyond what this recipe shows."""
     sources: dict[str, Source] = Field(min_length=1)
-    other_sources: dict[str, Credited] = Field(default_factory=dict)
-    """Those that only outline discs, or are only tested on."""
-
-    @property
-    def every_source(self) -> dict[str, Credited]:
-        return {**self.sources, **self.other_sources}
 
 
 class Split(Settings):

@@ -6,6 +6,7 @@ import pytest
 import timm
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError, XetDownloadError
+from retinakit.training.quantise import quantised
 
 from retinakit import RetinakitError
 from retinakit.imaging.preprocessing import Preprocessing
@@ -15,7 +16,6 @@ from retinakit.training.backbones import weights
 from retinakit.training.backbones.catalogue import SHORT_NAMES, find_backbone, rebuild_network
 from retinakit.training.export import export_graph
 from retinakit.training.optimizer import build_optimizer
-from retinakit.training.quantise import quantised
 from retinakit.training.recipe import read_recipe
 
 WIDTH, DEPTH = 64, 2

@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 import torch
 
@@ -8,7 +7,6 @@ import retinakit
 from retinakit import RetinakitError
 from retinakit.clinical.conditions import CLASS_COUNT, CONDITION_IDS
 from retinakit.models.card import Card
-from retinakit.stats.fitting import threshold_for
 from retinakit.training.backbones.catalogue import rebuild_network
 from tests.training.tiny_screener import write_tiny_screener
 from tests.training.toy import read, write_dataset
@@ -67,10 +65,3 @@ def test_labels_of_the_clinics_own_go_through_a_mapping(old, table, tmp_path):
     moved = (before != after).any(dim=1).nonzero().flatten().tolist()
     assert moved == [0, 1, *(CLASS_COUNT + CONDITION_IDS.index(x) for x in ("1.0", "1.1"))]
     assert set(read(tmp_path / "run" / "predictions.csv")["label"]) == {"yes", "no"}
-
-
-def test_the_threshold_never_rises_and_loses_no_case():
-    scores = np.linspace(0.05, 0.95, 10)
-    assert threshold_for(list(scores + 0.6), 0.9, 0.3) == 0.3
-    assert (scores >= threshold_for(list(scores), 0.9, 0.5)).sum() == 9
-    assert (scores >= threshold_for(list(scores), 1, 0.5)).all()

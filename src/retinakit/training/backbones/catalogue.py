@@ -34,6 +34,7 @@ from retinakit.training.backbones.weights import (
     with_positions_for,
 )
 from retinakit.training.network import Network
+from retinakit.training.screener.network import ScreenerNetwork
 
 SHORT_NAMES = {
     "vgg19": "vgg19.tv_in1k",
@@ -165,14 +166,15 @@ def rebuild_network(folder: Path, member: str = "encoder") -> Network:
     """The PyTorch network, head included, that one of a model folder's graphs computes."""
     card = Card.read(folder)
     graph = card.graphs[member]
-    outputs = _output_count(card)
-    network = Network(graph.architecture, outputs, pretrained=False, options=graph.options)
+    if card.is_screener and card.judgement is None:
+        network: Network = ScreenerNetwork(
+            graph.architecture, pretrained=False, options=graph.options
+        )
+    else:
+        outputs = len(card.classes) + CLASS_COUNT * card.is_screener or 1
+        network = Network(graph.architecture, outputs, pretrained=False, options=graph.options)
     load_exactly(network, graph_weights(folder, graph, network), folder / graph.file)
     return network.eval()
-
-
-def _output_count(card: Card) -> int:
-    return len(card.classes) + CLASS_COUNT * (card.task == "screening") or 1
 
 
 def _from_checkpoint(name: str, path: Path) -> Backbone:

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import onnx
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import linear
 
 from retinakit.clinical.conditions import CLASS_OF_CONDITION
 from retinakit.datasets.mapping import Evidence
-from retinakit.models.judgement import Fusion, Judgement
-from retinakit.screening.looks import Sighting
-from retinakit.training.screener.loss import screener_loss, stacked
+from retinakit.training.screener.loss import diagnosis_loss, stacked
 from retinakit.training.supervised.head import tuned_head
 
 _HEAD = ("network.head.weight", "network.head.bias")
@@ -23,59 +21,60 @@ _HEAD = ("network.head.weight", "network.head.bias")
 
 @dataclass(frozen=True)
 class Cases:
+    """Labelled photographs, as a screener sees them."""
+
     features: Tensor
     logits: Tensor
-    """As the screener weighs them now."""
     evidence: Sequence[Evidence]
-
-    @classmethod
-    def of(cls, seen: Sequence[Sighting], evidence: Sequence[Evidence], how: Judgement) -> Self:
-        logits = np.stack([how.logits(each.logits, each.clues) for each in seen])
-        features = np.stack([each.features for each in seen])
-        return cls(torch.from_numpy(features), torch.from_numpy(logits).float(), evidence)
 
 
 class Head:
     """The linear head of a screener's graph, whose other layers are left byte for byte."""
 
-    def __init__(self, graph: Path, temperature: float, fusion: Fusion) -> None:
-        self._model, self._temperature, self._fusion = onnx.load(graph), temperature, fusion
+    def __init__(self, graph: Path, temperature: float) -> None:
+        self._model, self._temperature = onnx.load(graph), temperature
         stored = {tensor.name: tensor for tensor in self._model.graph.initializer}
         self._stored = [stored[name] for name in _HEAD]
         self.weight, self.bias = (torch.tensor(onnx.numpy_helper.to_array(x)) for x in self._stored)
+        self._change: tuple[Tensor, Tensor] | None = None
+
+    def logits(self, cases: Cases) -> Tensor:
+        """What the head now gives for these cases."""
+        return cases.logits + (linear(cases.features, *self._change) if self._change else 0)
 
     def adapt(self, train: Cases, val: Cases, outputs: NDArray[np.bool_]) -> bool:
         """Change these `outputs` if validation gains by it; the penalty is on the change."""
-        free = torch.from_numpy(outputs)
-        # How much of a change in the head reaches the result.
-        gain = free * torch.tensor([self._fusion.gain(n) for n in range(len(outputs))])
-        targets, val_targets = stacked(train.evidence), stacked(val.evidence)
+        free, targets = torch.from_numpy(outputs), [stacked(x.evidence) for x in (train, val)]
+
+        def loss(logits: Tensor, change: Tensor, targets: dict[str, Tensor]) -> Tensor:
+            return diagnosis_loss((logits + change * free) / self._temperature, **targets).mean()
 
         def val_loss(weight: Tensor, bias: Tensor) -> float:
-            change = (val.features @ weight.T + bias) * gain
-            return screener_loss((val.logits + change) / self._temperature, **val_targets).item()
+            return loss(val.logits, val.features @ weight.T + bias, targets[1]).item()
 
         weight, bias = tuned_head(
             train.features,
             len(outputs),
-            loss_of=lambda x: screener_loss(
-                (train.logits + x * gain) / self._temperature, **targets
-            ),
+            loss_of=lambda change: loss(train.logits, change, targets[0]),
             validation_loss=val_loss,
         )
         if not val_loss(weight, bias) < val_loss(0 * weight, 0 * bias):
             return False
-        self.weight, self.bias = self.weight + weight * free[:, None], self.bias + bias * free
+        self._change = weight * free[:, None], bias * free
+        # The encoder's features are the first of the head's inputs.
+        self.weight[:, : weight.shape[1]] += self._change[0]
+        self.bias += self._change[1]
         return True
 
     def save(self, graph: Path) -> None:
+        """Write the graph with the head as it now is."""
         for stored, values in zip(self._stored, (self.weight, self.bias), strict=True):
             stored.CopyFrom(onnx.numpy_helper.from_array(values.numpy(), stored.name))
         onnx.save(self._model, graph)
 
 
 def teachable_outputs(evidence: Sequence[Evidence], fewest: int) -> NDArray[np.bool_]:
-    """(30 + 39,) those with enough examples on every side.
+    """Which of the 30 + 39 outputs have enough examples on every side.
 
     A clinic with no proliferative retinopathy must not teach that retinopathy is never that.
     """

@@ -4,61 +4,71 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, kl_div
+from torch.utils.data import default_collate
 
 from retinakit.clinical.conditions import CLASS_COUNT, CLASS_OF_CONDITION, HEALTHY_CLASS
 from retinakit.datasets.mapping import Evidence
+from retinakit.training.loop import Batch
+from retinakit.training.screener.network import Prediction
 
-_EVERY_CLASS = 0.02
 _EXCLUDED = -1e4  # finite, so that an empty set gives no NaN gradient
+_MASK_WEIGHTS = (20.0, 10.0, 20.0, 20.0)  # their losses are means over mostly empty cells
+_TEACHER_WEIGHT, _TEMPERATURE = 0.2, 2.0
+_USUAL_CUP_RATIO, _CUP_RATIO_SPREAD = 0.55, 0.1
 
 
 def stacked(evidence: Sequence[Evidence]) -> dict[str, Tensor]:
-    """The targets that `screener_loss` takes."""
-    return dict(torch.utils.data.default_collate([vars(each) for each in evidence]))
+    """The targets that `diagnosis_loss` takes."""
+    return dict(default_collate([vars(each) for each in evidence]))
 
 
-def screener_loss(logits: Tensor, classes: Tensor, named: Tensor, unknown: Tensor) -> Tensor:
-    """`logits` is (B, 30 + 39)."""
-    class_logits, subclass_logits = logits[:, :CLASS_COUNT], logits[:, CLASS_COUNT:]
-    return (
-        _presence(class_logits, classes) + _ranking(class_logits, subclass_logits, named, unknown)
-    ).mean()
+def screener_loss(prediction: Prediction, batch: Batch) -> Tensor:
+    """The mean loss of every task, on a batch of samples."""
+    logits, classes = prediction.logits, batch["classes"]
+    diagnosis = diagnosis_loss(logits, classes, batch["named"], batch["unknown"])
+    taught = _distillation(logits, batch["teacher"], classes.isnan())
+    attributes = _cross_entropy(prediction.attributes[:, :-1], batch["attributes"]).sum(dim=1)
+    masks = _cross_entropy(prediction.masks, batch["masks"]).mean(dim=(2, 3))
+    cup = ((batch["cup_ratio"] - _USUAL_CUP_RATIO) / _CUP_RATIO_SPREAD).float()
+    cupping = (prediction.attributes[:, -1] - cup.nan_to_num()).abs() * cup.isfinite()
+    others = attributes / 2 + masks @ masks.new_tensor(_MASK_WEIGHTS) + cupping
+    return (batch["weight"].float() * diagnosis + _TEACHER_WEIGHT * taught + others).mean()
 
 
-def disagreement(logits: Tensor, twin_logits: Tensor) -> Tensor:
-    """Squared differences in log-odds, weighted towards the conditions that are in question."""
-    pair = torch.stack([logits, twin_logits])
-    classes = pair[..., :CLASS_COUNT]
-    within = _within_class(pair[..., CLASS_COUNT:])
-    chance = classes.detach().sigmoid().mean(dim=0)
-    share = chance[:, CLASS_OF_CONDITION] * within.detach().exp().mean(dim=0)
-    between = ((chance + _EVERY_CLASS) * (classes[0] - classes[1]) ** 2).sum(dim=1)
-    return (between + (share * (within[0] - within[1]) ** 2).sum(dim=1)).mean()
-
-
-def _within_class(subclass_logits: Tensor) -> Tensor:
-    """The log-probability of each of (..., 39) conditions, given its class."""
-    class_of = torch.tensor(CLASS_OF_CONDITION, device=subclass_logits.device)
-    siblings = subclass_logits[..., None, :].where(class_of[:, None] == class_of, _EXCLUDED)
-    return subclass_logits - siblings.logsumexp(dim=-1)
-
-
-def _presence(class_logits: Tensor, classes: Tensor) -> Tensor:
-    """Each class on its own, so that an eye can have several."""
+def diagnosis_loss(logits: Tensor, classes: Tensor, named: Tensor, unknown: Tensor) -> Tensor:
+    """(B,) from (B, 30 + 39) logits: each class on its own, and the 39 conditions' order."""
     # Targets short of 1 keep probabilities off the extremes that so few cases cannot support.
-    losses = binary_cross_entropy_with_logits(
-        class_logits, 0.98 * classes.nan_to_num().to(class_logits), reduction="none"
-    )
-    weights = torch.where(classes.isnan(), 0.0, 0.5)
-    weights[:, HEALTHY_CLASS] *= 2  # this output decides referral
-    return (losses * weights).sum(dim=1)
-
-
-def _ranking(
-    class_logits: Tensor, subclass_logits: Tensor, named: Tensor, unknown: Tensor
-) -> Tensor:
-    """The named conditions should outrank those ruled out; this also teaches the subclasses."""
-    scores = class_logits[:, CLASS_OF_CONDITION] + _within_class(subclass_logits)  # (B, 39)
+    each = _cross_entropy(logits[:, :CLASS_COUNT], 0.98 * classes)
+    presence = (each.sum(dim=1) + each[:, HEALTHY_CLASS]) / 2  # that output decides referral
+    # The named conditions should outrank those ruled out, which also teaches the subclasses.
+    scores = _condition_scores(logits)
     recorded = scores.where(~unknown, _EXCLUDED).logsumexp(dim=1)
-    return (recorded - scores.where(named, _EXCLUDED).logsumexp(dim=1)) * named.any(dim=1)
+    ranking = recorded - scores.where(named, _EXCLUDED).logsumexp(dim=1)
+    return presence + ranking * named.any(dim=1)
+
+
+def _distillation(logits: Tensor, teacher: Tensor, unrecorded: Tensor) -> Tensor:
+    """Follow the teacher's order of the conditions, and its view of the unrecorded classes."""
+    guesses = teacher[:, :CLASS_COUNT].sigmoid().where(unrecorded, torch.nan)
+    own, taught = (
+        (_condition_scores(each) / _TEMPERATURE).log_softmax(dim=1)
+        for each in (logits, teacher.nan_to_num())
+    )
+    order = kl_div(own, taught, reduction="none", log_target=True).sum(dim=1) * _TEMPERATURE**2
+    presence = _cross_entropy(logits[:, :CLASS_COUNT], guesses).sum(dim=1)
+    return presence + order * teacher[:, 0].isfinite()
+
+
+def _condition_scores(logits: Tensor) -> Tensor:
+    """(B, 39): the class's log-odds, plus the condition's log-probability within its class."""
+    within = logits[:, CLASS_COUNT:]
+    class_of = torch.tensor(CLASS_OF_CONDITION, device=logits.device)
+    siblings = within[:, None, :].where(class_of[:, None] == class_of, _EXCLUDED)
+    return logits[:, class_of] + within - siblings.logsumexp(dim=-1)
+
+
+def _cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """For each output, and 0 where its target is NaN."""
+    known = targets.nan_to_num().to(logits)
+    return binary_cross_entropy_with_logits(logits, known, reduction="none") * targets.isfinite()

@@ -14,12 +14,7 @@ _RAREST_SHARE = 0.008
 
 
 def draw_examples(
-    examples: Sequence[Example],
-    sources: Mapping[str, Source],
-    count: int,
-    seed: int,
-    *,
-    round_index: int = 0,
+    examples: Sequence[Example], sources: Mapping[str, Source], count: int, seed: int
 ) -> NDArray[np.intp]:
     """`count` positions that give each source its share, and within it favour rare labels."""
     probabilities = np.zeros(len(examples))
@@ -29,8 +24,7 @@ def draw_examples(
         counts = Counter(labels)
         sizes = np.array([max(counts[label], _RAREST_SHARE * len(rows)) for label in labels])
         weights = sizes**-source.resampling_power
-        share = source.shares[min(round_index, len(source.shares) - 1)]
-        probabilities[rows] = share * weights / weights.sum()
+        probabilities[rows] = source.share * weights / weights.sum()
     return _even_draws(probabilities / probabilities.sum(), count, seed)
 
 

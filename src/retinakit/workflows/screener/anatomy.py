@@ -1,81 +1,111 @@
-"""How well a screener finds its way round an eye: the side, the disc and the lesions."""
+"""How well a screener finds its way round an eye: the side, the disc, the fovea and the lesions."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import cv2
 import numpy as np
 from sklearn.metrics import average_precision_score
 
 from retinakit.clinical.grading import Status
-from retinakit.datasets.masks import Masked
+from retinakit.datasets.masks import cropped_marks
+from retinakit.datasets.sources import Example
+from retinakit.imaging.crop import load_field
 from retinakit.imaging.field import brightest_channel
 from retinakit.reports.result_tables import Cell, Table
+from retinakit.screening.disc import filled
+from retinakit.screening.result import Result
 from retinakit.screening.screener import Screener
 from retinakit.stats.estimate import Estimate, exact_share, from_draws
 from retinakit.stats.resampling import Bootstrap
-from retinakit.workflows.screener.tables import Scored
+from retinakit.workflows.screener.tables import Scored, by_source
 
 _SIDE = 512
-_SUBPIXEL_BITS = 4
+_HALF_A_DISC = 0.07  # of the field's width
 
 
 def recognition_table(scored: Scored) -> Table:
-    passed = Counter(e.source for e, result in scored if result.status is not Status.NOT_FUNDUS)
+    """By source, the share of photographs that were graded, and whose side was told."""
     rows: list[list[Cell]] = []
-    for name, count in Counter(example.source for example, _ in scored).items():
-        pairs = [(e.eye, result.identity.eye) for e, result in scored if e.source == name and e.eye]
+    for name, own in by_source(scored).items():
+        pairs = [(example.eye, result.identity.eye) for example, result in own if example.eye]
         right, unknown = sum(a is b for a, b in pairs), sum(b is None for _, b in pairs)
         side: list[Cell] = [None] * 3
         if pairs:
             side = [exact_share(right, len(pairs)), len(pairs) - right - unknown, unknown]
-        rows.append([name, count, exact_share(passed[name], count), *side])
-    columns = ["Source", "Photographs", "Taken for a fundus", "Side right", "Wrong", "Unknown"]
-    return Table("recognition", "Recognising a fundus, and which eye it is", columns, rows)
-
-
-def disc_table(screener: Screener, outlined: Sequence[Masked]) -> Iterator[Table]:
-    def dice(photograph: Masked) -> float:
-        truth = photograph.cropped(_SIDE)[1][..., 0] > 0.5
-        disc = screener.screen(photograph.path).disc
-        found = np.zeros(truth.shape, np.uint8)
-        if disc is not None:
-            points = (disc.in_picture * _SIDE - 0.5) * 2**_SUBPIXEL_BITS
-            cv2.fillPoly(found, [points.round().astype(np.int32)], 1, shift=_SUBPIXEL_BITS)
-        return float(2 * (found & truth).sum() / (found.sum() + truth.sum()))
-
-    rows: list[list[Cell]] = [
-        [name, len(own), _mean([dice(each) for each in own])] for name, own in _by_source(outlined)
+        count = [result.status for _, result in own].count
+        graded = exact_share(count(Status.GRADED), len(own))
+        rows.append([name, len(own), graded, count(Status.RETAKE), count(Status.NOT_FUNDUS), *side])
+    columns = [
+        "Source",
+        "Photographs",
+        "Graded",
+        "Retake",
+        "Refused",
+        "Side right",
+        "Wrong",
+        "Unknown",
     ]
-    if rows:
+    return Table("recognition", "Grading a photograph, and telling which eye it is", columns, rows)
+
+
+def disc_table(scored: Scored) -> Iterator[Table]:
+    """Dice of the disc's outline, for the sources that outline it."""
+
+    def dice(example: Example, result: Result) -> list[float]:
+        truth = cropped_marks(example, _SIDE).masks["disc"] > 127
+        if result.disc is None:
+            return [0]
+        found = filled(result.disc.in_picture, _SIDE) > 0
+        return [2 * (found & truth).sum() / (found.sum() + truth.sum())]
+
+    if rows := _means(scored, "disc", dice):
         caption = "Outlining the optic disc; one that is not found scores 0"
         yield Table("disc", caption, ["Source", "Photographs", "Dice"], rows)
 
 
-def heatmap_table(screener: Screener, outlined: Sequence[Masked]) -> Iterator[Table]:
+def fovea_table(screener: Screener, examples: Sequence[Example]) -> Iterator[Table]:
+    """How often the fovea is found, over the photographs that mark it."""
+
+    def found(example: Example) -> bool:
+        truth = cropped_marks(example, _SIDE).fovea
+        fovea = screener.network(load_field(example.path, screener.network.size).square).fovea
+        return fovea is not None and truth is not None and np.hypot(*(fovea - truth)) < _HALF_A_DISC
+
+    if hits := [found(example) for example in examples if example.fovea]:
+        caption = (
+            f"Finding the fovea to within half a disc ({_HALF_A_DISC:.0%} of the field's width)"
+        )
+        row: list[Cell] = ["all", len(hits), exact_share(sum(hits), len(hits))]
+        yield Table("fovea", caption, ["Source", "Photographs", "Found"], [row])
+
+
+def heatmap_table(scored: Scored) -> Iterator[Table]:
+    """How well the report's heatmaps mark lesions, for the sources that outline them."""
     across = np.linspace(-1, 1, _SIDE)
     central = -np.hypot(across, across[:, None])
 
-    def precisions(photograph: Masked) -> list[float]:
-        (square, masks), heat = photograph.cropped(_SIDE), screener.screen(photograph.path).heat
-        lit = brightest_channel(square) > 0
-        shown = np.zeros_like(central) if heat is None else cv2.resize(heat, (_SIDE, _SIDE))
-        truth = masks.max(axis=-1)[lit] > 0.5
+    def precisions(example: Example, result: Result) -> list[float]:
+        masks = cropped_marks(example, _SIDE).masks
+        lit = brightest_channel(load_field(example.path, _SIDE).square) > 0
+        truth = np.maximum(masks.get("red", 0), masks["bright"])[lit] > 127
+        shown = 0 * central if result.heat is None else cv2.resize(result.heat, (_SIDE, _SIDE))
         return [average_precision_score(truth, each[lit]) for each in (shown, central)]
 
-    rows: list[list[Cell]] = [
-        [name, len(own), *map(_mean, zip(*map(precisions, own), strict=True))]
-        for name, own in _by_source(outlined)
-    ]
-    if rows:
+    if rows := _means(scored, "bright", precisions):
         caption = "The report's heatmaps against outlined lesions: mean pixel AUPR"
         columns = ["Source", "Photographs", "Heatmap", "A centre-weighted map"]
         yield Table("heatmaps", caption, columns, rows)
 
 
-def _by_source(outlined: Sequence[Masked]) -> Iterator[tuple[str, list[Masked]]]:
-    for name in dict.fromkeys(each.source for each in outlined):
-        yield name, [each for each in outlined if each.source == name]
+def _means(
+    scored: Scored, mask: str, measure: Callable[[Example, Result], list[float]]
+) -> list[list[Cell]]:
+    """A row for each source that has this kind of mask."""
+    marked = [(example, result) for example, result in scored if example.masks.get(mask)]
+    return [
+        [name, len(own), *map(_mean, zip(*(measure(*pair) for pair in own), strict=True))]
+        for name, own in by_source(marked).items()
+    ]
 
 
 def _mean(values: Sequence[float]) -> Estimate:

@@ -1,13 +1,15 @@
 """How well a screener diagnoses: the tables of its model card that `evaluate` measures."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from retinakit.clinical.conditions import CONDITIONS, Urgency
 from retinakit.models.card import Card
 from retinakit.predictions.reading import read_predictions
 from retinakit.reports.result_tables import Cell, Table
+from retinakit.screening.result import Result
 from retinakit.stats.estimate import exact_share
 from retinakit.stats.evaluation import Analysis, EvaluationPlan, evaluate_views
 from retinakit.stats.resampling import Bootstrap
@@ -15,14 +17,26 @@ from retinakit.stats.subgroups import NOT_STATED
 from retinakit.stats.summary import Summary
 from retinakit.stats.units import Unit
 from retinakit.tables.spreadsheet import write_table
-from retinakit.workflows.screener import tables as screener_tables
+from retinakit.workflows.screener import tables
 from retinakit.workflows.screener.tables import REFERRAL, Question, Row, Scored
 
 _FIGURES = {"auroc": "AUROC", "sensitivity": "Sensitivity", "specificity": "Specificity"}
 _ANSWERS = ("Yes", "No", *_FIGURES.values())
 
 
-def question_tables(question: Question, scored: Scored, folder: Path) -> Iterator[Table]:
+def tables_of(scored: Scored, folder: Path) -> list[Table]:
+    """The tables of figures by source. The predictions behind them are written in `folder`."""
+    questions = [x for each in tables.QUESTIONS for x in _question_tables(each, scored, folder)]
+    return [*questions, _urgency_table(scored), *_naming_table(scored, folder)]
+
+
+def only(figures: Sequence[Table], sources: Collection[str]) -> list[Table]:
+    """The tables cut down to these sources' rows."""
+    cut = (replace(x, rows=[row for row in x.rows if row[0] in sources]) for x in figures)
+    return [table for table in cut if table.rows]
+
+
+def _question_tables(question: Question, scored: Scored, folder: Path) -> Iterator[Table]:
     if not (rows := list(question.rows(scored))):
         return
     groups = [x for x in ("age", "sex") if question is REFERRAL and any(row[x] for row in rows)]
@@ -49,13 +63,13 @@ def question_tables(question: Question, scored: Scored, folder: Path) -> Iterato
         yield Table("subgroups", caption, ["Group", *_ANSWERS], subgroups)
 
 
-def naming_table(scored: Scored, folder: Path) -> Iterator[Table]:
-    partial = {e.source for e, _ in scored if not screener_tables.has_one_condition(e)}
+def _naming_table(scored: Scored, folder: Path) -> Iterator[Table]:
+    partial = {e.source for e, _ in scored if not tables.has_one_condition(e)}
     rows: list[list[Cell]] = []
     for name in sorted({example.source for example, _ in scored} - partial):
         own = [pair for pair in scored if pair[0].source == name]
-        one = _evaluated(screener_tables.single_label_rows(own), folder / f"{name}-39.csv")
-        several = _evaluated(screener_tables.class_rows(own), folder / f"{name}-30.csv")
+        one = _evaluated(tables.single_label_rows(own), folder / f"{name}-39.csv")
+        several = _evaluated(tables.class_rows(own), folder / f"{name}-30.csv")
         figures = (one.summary.overall[metric] for metric in ("accuracy", "f1", "auroc"))
         rows.append([name, len(own), *figures, several.summary.overall["weighted_f1"]])
     if rows:
@@ -64,23 +78,35 @@ def naming_table(scored: Scored, folder: Path) -> Iterator[Table]:
         yield Table("naming", caption, [*columns, "Weighted F1 of the 30 classes"], rows)
 
 
-def urgent_table(scored: Scored) -> Iterator[Table]:
+def _urgency_table(scored: Scored) -> Table:
     urgent = [condition.urgency is Urgency.URGENT for condition in CONDITIONS]
-    cases = [
-        (e.source, result) for e, result in scored if (e.evidence.conditions[urgent] == 1).any()
+
+    def cells(results: Sequence[Result], counts: Callable[[Result], bool]) -> list[Cell]:
+        return [
+            len(results),
+            exact_share(sum(map(counts, results)), len(results)) if results else None,
+        ]
+
+    def called_urgent(result: Result) -> bool:
+        return result.urgency is Urgency.URGENT
+
+    rows: list[list[Cell]] = []
+    for name, own in (tables.by_source(scored) | {"all": scored}).items():
+        severe = [result for example, result in own if tables.has_severe_dr(example)]
+        healthy = [result for example, result in own if example.evidence.referable is False]
+        grave = [result for x, result in own if (x.evidence.conditions[urgent] == 1).any()]
+        cleared = cells(grave, lambda result: result.referable is False)
+        rows.append([name, *cells(severe, called_urgent), *cells(healthy, called_urgent), *cleared])
+    columns = [
+        *("Source", "Severe retinopathy", "Severe called urgent"),
+        *("Not referable", "Not referable called urgent", "Any urgent condition", "Urgent cleared"),
     ]
-    total = Counter(source for source, _ in cases)
-    missed = Counter(source for source, result in cases if result.referable is False)
-    rows: list[list[Cell]] = [
-        [x, n, missed[x], exact_share(missed[x], n)] for x, n in total.items()
-    ]
-    if rows:
-        caption = "Urgent conditions that were not referred"
-        yield Table("urgent", caption, ["Source", "Urgent", "Missed", "Share"], rows)
+    return Table("urgency", "Urgency", columns, rows)
 
 
 def conditions_table(scored: Scored, card: Card, folder: Path) -> Table:
-    found = _evaluated(screener_tables.condition_rows(scored), folder / "conditions.csv").summary
+    """Each condition's figures, over the sources that record it."""
+    found = _evaluated(tables.condition_rows(scored), folder / "conditions.csv").summary
     rows: list[list[Cell]] = [
         [
             f"{each.id} {each.name}{' †' * (each.id in card.little_evidence)}",

@@ -24,14 +24,23 @@ Row: TypeAlias = dict[str, object]
 
 
 def screen_examples(screener: Screener, examples: Sequence[Example]) -> Scored:
+    """Screen each example as `retinakit screen` would."""
     results = map_in_order(lambda example: screener.screen(example.path), examples)
-    bare = (replace(result, picture=None, heat=None) for result in results)  # 800 kB each
+    bare = (replace(result, picture=None) for result in results)  # 800 kB each
     return list(zip(examples, track(bare, "Scoring", len(examples)), strict=True))
+
+
+def by_source(scored: Scored) -> dict[str, Scored]:
+    """The rows of each source."""
+    groups: dict[str, Scored] = {}
+    for example, result in scored:
+        groups.setdefault(example.source, []).append((example, result))
+    return groups
 
 
 @dataclass(frozen=True)
 class Question:
-    """Yes or no. What the screener could not grade or tell counts as a yes."""
+    """A yes-or-no question. What the screener could not grade or tell counts as a yes."""
 
     name: str
     title: str
@@ -40,6 +49,7 @@ class Question:
     answer: Callable[[Result], bool | None]
 
     def rows(self, scored: Scored) -> Iterator[Row]:
+        """The predictions table's rows, for the examples whose labels settle the question."""
         for example, result in scored:
             if (truth := self.truth(example)) is not None and not np.isnan(truth):
                 yield {
@@ -50,7 +60,21 @@ class Question:
                 }
 
     def counted_score(self, result: Result) -> float | None:
+        """The score, which is 1 for a photograph that was not graded."""
         return 1.0 if result.referable is None else self.score(result)
+
+
+def has_severe_dr(example: Example) -> bool:
+    """Whether the labels name severe or proliferative retinopathy."""
+    return bool(example.evidence.conditions[CONDITION_IDS.index("1.1")] == 1)
+
+
+def _sight_threatening(example: Example) -> bool | None:
+    """Known only in the sources that grade both retinopathy and its oedema."""
+    severe = example.evidence.conditions[CONDITION_IDS.index("1.1")]
+    if example.oedema and example.evidence.classes[DR_CLASS] == 1:
+        return True
+    return None if example.oedema is None or np.isnan(severe) else bool(severe)
 
 
 REFERRAL = Question(
@@ -76,11 +100,25 @@ QUESTIONS = (
         lambda result: result.diabetic.oedema_score,
         lambda result: result.diabetic.oedema,
     ),
+    Question(
+        "sight_threatening_dr",
+        "Sight-threatening diabetic retinopathy: severe, proliferative, or with oedema",
+        _sight_threatening,
+        lambda result: result.diabetic.sight_threatening_score,
+        lambda result: result.diabetic.sight_threatening,
+    ),
+    Question(
+        "glaucoma",
+        "Possible glaucoma",
+        lambda example: example.evidence.conditions.item(CONDITION_IDS.index("10.0")),
+        lambda result: result.probabilities["10.0"],
+        lambda result: any(x.id == "10.0" for x in result.findings) if result.findings else None,
+    ),
 )
 
 
 def condition_rows(scored: Scored) -> Iterator[Row]:
-    """Multi-label, with an empty cell for what a source does not record."""
+    """A multi-label table of the 39 conditions, empty where a source does not record one."""
     for example, result in scored:
         truth = zip(CONDITION_IDS, example.evidence.conditions, strict=True)
         yield {
@@ -92,19 +130,20 @@ def condition_rows(scored: Scored) -> Iterator[Row]:
 
 
 def has_one_condition(example: Example) -> bool:
+    """Whether the labels name one of the 39 conditions, and rule out the others."""
     known = example.evidence.conditions
     return bool(np.isfinite(known).all() and known.sum() == 1)
 
 
 def single_label_rows(scored: Scored) -> Iterator[Row]:
-    """Those of results.csv, with the one true condition."""
+    """The rows of results.csv, with the one true condition."""
     for example, result in scored:
         label = CONDITION_IDS[example.evidence.named.argmax()]
         yield {**result.row(), "patient": "", "eye": "", **_about(example), "label": label}
 
 
 def class_rows(scored: Scored) -> Iterator[Row]:
-    """The 30 classes, multi-label. What was not graded is called blur."""
+    """A multi-label table of the 30 classes. What was not graded is called blur."""
     for example, result in scored:
         chances = [result.probabilities.get(name, 0.0) for name in CONDITION_IDS]
         totals = np.bincount(CLASS_OF_CONDITION, chances).clip(max=1)

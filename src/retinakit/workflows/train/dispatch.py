@@ -117,13 +117,13 @@ def _evaluated(out: Path, dataset: Dataset, notes: list[str]) -> object:
 def _from_sources(request: Request, data: Path, recipe: ScreenerRecipe) -> None:
     if start_accelerator().num_processes > 1:
         raise RetinakitError(f"The recipe {recipe.name} runs in one process.")
-    tables = [recipe.mapping, *(data / source / "labels.csv" for source in recipe.every_source)]
+    tables = [recipe.mapping, *(data / source / "labels.csv" for source in recipe.sources)]
     if missing := [table for table in tables if not table.is_file()]:
         raise RetinakitError(f"{missing[0]} does not exist.")
     run = (recipe.model_dump(exclude={"mapping"}), [table.read_bytes() for table in tables])
     work = open_work(request.out, run, overwrite=request.overwrite, outputs=SCREENER_OUTPUTS)
     claim_output(request.out, SCREENER_OUTPUTS, overwrite=True)
-    train_from_sources(data, request.out, recipe)
+    train_from_sources(data, request.out, recipe, work=work)
     mark_finished(work)
 
 
@@ -134,5 +134,6 @@ def _from_clinic(request: Request, data: Path, recipe: AdaptationRecipe) -> None
     work = open_work(request.out, run, overwrite=request.overwrite, outputs=CLINIC_OUTPUTS)
     dataset = divided(grouped(whole, work), recipe.split, recipe.seed, request.splits)
     request.say(describe_splits(dataset))
-    adapt_screener(dataset, evidence, recipe, work=work, say=request.say)
+    claim_output(request.out, CLINIC_OUTPUTS, overwrite=True)
+    adapt_screener(dataset, evidence, recipe, folder=request.out, work=work, say=request.say)
     shutil.rmtree(work)
