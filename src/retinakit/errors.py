@@ -8,8 +8,11 @@ class RetinakitError(Exception):
 
 
 class MissingExtraError(RetinakitError):
+    """An optional part of the package is not installed."""
+
     @classmethod
     def needed_by(cls, purpose: str, extra: str) -> Self:
+        """The error that says how to install `extra`."""
         return cls(
             f"{purpose} needs the `{extra}` extra. "
             f'In the retinakit folder, run: pip install ".[{extra}]"'

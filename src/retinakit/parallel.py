@@ -11,6 +11,7 @@ Returned = TypeVar("Returned")
 
 
 def core_count() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -12,7 +12,7 @@ from retinakit.errors import RetinakitError
 
 
 class Settings(BaseModel):
-    """A misspelt key is an error, never a silent default."""
+    """The base of all settings: frozen, and with an error for a misspelt key."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -34,5 +34,6 @@ def faults_named(path: Path) -> Iterator[None]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file, with a clear error if it is faulty."""
     with faults_named(path):
         return tomllib.loads(path.read_text("utf-8-sig"))

@@ -1,3 +1,5 @@
+"""The `audit` command."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

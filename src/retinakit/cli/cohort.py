@@ -1,3 +1,5 @@
+"""The `cohort` command."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The `predict` command."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 

@@ -19,7 +19,7 @@ from retinakit.tables.source import SourceLike
 
 @dataclass(frozen=True)
 class Dataset(Listing):
-    """Every field has one entry a row, in the table's order."""
+    """A listing with its labels. Every field has one entry a row, in the table's order."""
 
     target: Target
     truth: NDArray[Any]
@@ -43,7 +43,7 @@ class Dataset(Listing):
         )
 
     def joined(self, groups: ArrayLike) -> Self:
-        """With rows that share one of `groups`, such as copies, kept together too."""
+        """A copy in which rows that share one of `groups`, such as copies, also share a group."""
         return replace(self, groups=linked_groups(len(self), [self.groups, groups]))
 
 

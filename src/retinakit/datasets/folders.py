@@ -19,7 +19,7 @@ _NOT_DICOM = set(IMAGE_SUFFIXES) - {".dcm"}
 
 
 def images_in(folder: Path) -> Iterator[Path]:
-    """Searched recursively and in order, without hidden files, tables, documents and pipes."""
+    """The images at any depth, in order, without hidden files, tables, documents and pipes."""
     seen, waiting = set(), [(folder, 0)]
     while waiting:
         parent, depth = waiting.pop()

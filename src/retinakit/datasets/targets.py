@@ -18,6 +18,8 @@ from retinakit.tables.faults import Faults
 
 
 class Task(StrEnum):
+    """The kinds of target that a model can learn."""
+
     BINARY = "binary"
     MULTICLASS = "multiclass"
     MULTILABEL = "multilabel"
@@ -39,6 +41,8 @@ _SEVERITY = (
 
 @dataclass(frozen=True)
 class Target:
+    """What a model is to predict: the task, its label columns and its classes."""
+
     task: Task
     columns: tuple[str, ...]
     classes: tuple[str, ...]

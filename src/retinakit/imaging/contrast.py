@@ -31,10 +31,10 @@ def background(
 
 def enhance(square: RGB) -> NDArray[np.float32]:
     """A cropped field as the network sees it."""
-    return _steadied(raise_contrast(square))
+    return _without_copy_artefacts(raise_contrast(square))
 
 
-def _steadied(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+def _without_copy_artefacts(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
     """Hide what differs between copies of a photograph: fine colour, and how smooth it is."""
     luma = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     smooth = cv2.GaussianBlur(luma, (0, 0), 0.5) + cv2.GaussianBlur(pixels - luma, (0, 0), 1.3)
@@ -68,7 +68,7 @@ def raise_contrast(square: RGB) -> NDArray[np.float32]:
 
 
 def local_contrast(square: RGB) -> NDArray[np.float32]:
-    """Relative to the surroundings alone, so a patch looks as it does in any whole photograph."""
+    """Each pixel relative to its surroundings, so a patch looks as in the whole photograph."""
     pixels, side = square.astype(np.float32), len(square)
     small = cv2.resize(pixels, (side // 8,) * 2, interpolation=cv2.INTER_AREA)
     total, count = (

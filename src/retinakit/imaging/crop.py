@@ -19,6 +19,8 @@ _AMPLE_SIDE = 480  # past it, the margin would quadruple the time to decode
 
 @dataclass(frozen=True)
 class CroppedField:
+    """A photograph's field on a black square, and where it came from."""
+
     square: RGB
     field: Field | None
     """In the decoded picture. None if nothing is lit, and then `square` is black."""
@@ -27,13 +29,14 @@ class CroppedField:
     other_view: bool = False
 
     def in_photograph(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
-        """(N, 2) x and y, from shares of the square's side to the upright photograph's pixels."""
+        """Turn (N, 2) x and y, as shares of the square's side, into the photograph's pixels."""
         assert self.field is not None
         centre, radii = (self.field.x, self.field.y), (self.field.radius_x, self.field.radius_y)
         return np.asarray(self.reduction * (centre + (2 * points - 1) * radii), dtype=np.float32)
 
 
 def load_field(source: ImageSource, size: int) -> CroppedField:
+    """Decode a photograph at no more resolution than needed, and crop it to a square of `size`."""
     picture = decode(source, min_side=round(min(_DECODE_MARGIN * size, max(size, _AMPLE_SIDE))))
     field = find_field(picture.rgb)
     if field and picture.reduction > 1 and field.diameter < size:
@@ -47,11 +50,12 @@ def load_field(source: ImageSource, size: int) -> CroppedField:
 
 
 def resized(square: RGB, size: int) -> RGB:
+    """Resize to a square of `size`, bicubically."""
     return np.asarray(Image.fromarray(square).resize((size, size), Image.Resampling.BICUBIC))
 
 
 def lit_mask(square: RGB) -> NDArray[np.uint8]:
-    """1 inside the field, short of the edge pixels that resizing mixed with black."""
+    """A mask that is 1 inside the field, short of the edge that resizing mixed with black."""
     lit = (brightest_channel(square) > 0).astype(np.uint8)
     closed = cv2.morphologyEx(lit, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     return np.asarray(cv2.erode(closed, np.ones((5, 5), np.uint8)), dtype=np.uint8)

@@ -27,6 +27,7 @@ _JFIF, _ADOBE, _SCAN, _FRAME_MARKERS = 0xE0, 0xEE, 0xDA, (0xC0, 0xC1, 0xC2)
 
 
 def frame_count(dataset: pydicom.Dataset) -> int:
+    """The number of frames in a DICOM image."""
     return int(dataset.get("NumberOfFrames") or 1)
 
 
@@ -39,6 +40,7 @@ def ordinary_jpeg(dataset: pydicom.FileDataset) -> bytes | None:
 
 
 def frame_rgb(dataset: pydicom.FileDataset, index: int) -> RGB:
+    """Decode the frame at `index` to 8-bit RGB."""
     photometric, bits = dataset.PhotometricInterpretation, dataset.BitsStored
     if photometric not in _PHOTOMETRIC:
         raise UnreadableImageError(f"the DICOM colour space {photometric} is not supported")

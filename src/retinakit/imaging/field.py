@@ -20,7 +20,7 @@ _TRIALS = np.random.default_rng(0).random((96, 4))
 
 @dataclass(frozen=True)
 class Field:
-    """An upright ellipse in pixels: a circle, unless the picture was squashed."""
+    """The lit part of a photograph, as an upright ellipse in pixels."""
 
     x: float
     y: float
@@ -35,10 +35,12 @@ class Field:
 
     @property
     def diameter(self) -> float:
+        """The shorter diameter."""
         return 2 * min(self.radius_x, self.radius_y)
 
     @property
     def squashed(self) -> bool:
+        """Whether the picture was resized more in one direction than in the other."""
         return abs(math.log(self.radius_x / self.radius_y)) > 0.08
 
 

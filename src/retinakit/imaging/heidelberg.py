@@ -27,7 +27,7 @@ _DAMAGED = "the Heidelberg file cannot be parsed: it is damaged or cut short"
 
 
 def read_vol(path: StrPath) -> NDArray[Any]:
-    """(slices, height, width), in the intensities that Heidelberg's viewer shows."""
+    """The (slices, height, width) B-scans, in the intensities that Heidelberg's viewer shows."""
     with open_file(path):
         return np.asarray(HeVolReader(path).volume.data)
 

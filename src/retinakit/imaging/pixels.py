@@ -15,6 +15,7 @@ MAX_PIXELS = 50_000_000
 
 
 def check_size(width: int, height: int) -> None:
+    """Refuse a picture of more than `MAX_PIXELS`."""
     if width * height > MAX_PIXELS:
         raise UnreadableImageError(
             f"{width} x {height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels"

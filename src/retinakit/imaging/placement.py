@@ -37,11 +37,12 @@ class Placement:
     """(side, side): false where the square is padding and shows nothing of the picture."""
 
     def on_picture(self, shares: NDArray[np.float32]) -> NDArray[np.float32]:
-        """(height, width) from (side, side)."""
+        """Spread a (side, side) map over the (height, width) frame."""
         return np.asarray(self.rows @ (shares * self.seen) @ self.columns.T, dtype=np.float32)
 
 
 def frame_of(source: ImageSource, max_side: int) -> Frame:
+    """Decode a picture, and reduce it to at most `max_side` pixels."""
     image = Image.fromarray(decode(source).rgb)
     width, height = image.size
     image.thumbnail((max_side, max_side))
@@ -49,6 +50,7 @@ def frame_of(source: ImageSource, max_side: int) -> Frame:
 
 
 def placement_of(source: ImageSource, preprocessing: Preprocessing, frame: Frame) -> Placement:
+    """Where the square that `preprocessing` cuts from `source` lies in `frame`."""
     side, (height, width) = preprocessing.side, frame.picture.shape[:2]
     cropped = load_field(source, side) if preprocessing.crops_field else None
     if cropped is None or (field := cropped.field) is None:

@@ -29,6 +29,8 @@ _SAMPLE_SIDE = 128
 
 
 class Preprocessing(Settings):
+    """How a model turns a picture into its inputs."""
+
     size: PositiveInt
     method: PreprocessingMethod = "field-contrast"
     """`field` cuts out a fundus photograph's circle; `whole` squeezes any picture into a square."""
@@ -38,30 +40,33 @@ class Preprocessing(Settings):
 
     @property
     def side(self) -> int:
+        """The side of the square from which views are cut."""
         return round(self.size * self.zoom)
 
     @property
     def crops_field(self) -> bool:
+        """Whether the method cuts out a fundus photograph's field."""
         return self.method.startswith("field")
 
     def without_field(self) -> Self:
-        """For pictures that have no round field, such as OCT B-scans."""
+        """A copy for pictures that have no round field, such as OCT B-scans."""
         return self.model_copy(update={"method": "whole"}) if self.crops_field else self
 
     def square(self, source: ImageSource) -> RGB:
-        """(side, side, 3): the slow step, which training keeps on disk and then varies."""
+        """Decode and crop to (side, side, 3). This is the slow step, which training caches."""
         if self.crops_field:
             return load_field(source, self.side).square
         square = resized(decode(source, min_side=2 * self.side).rgb, self.side)
         return _equalised(square) if self.method == "whole-clahe" else square
 
     def pixels(self, view: RGB) -> NDArray[np.float32]:
+        """One view as the network's float32 input."""
         view = np.ascontiguousarray(view)
         prepare = {"field-contrast": enhance, "field-local": local_contrast}.get(self.method)
         return prepare(view) if prepare else view.astype(np.float32)
 
     def inputs(self, square: RGB) -> NDArray[np.float32]:
-        """(views, size, size, 3). The first is the plain centre."""
+        """The (views, size, size, 3) inputs for a square. The first is the plain centre."""
         size, spare = self.size, self.side - self.size
         centre = square[spare // 2 :, spare // 2 :][:size, :size]
         views = [centre] if self.views == "single" else [centre, centre[:, ::-1]]
@@ -73,6 +78,7 @@ class Preprocessing(Settings):
 
 
 def is_blank(square: RGB) -> bool:
+    """Whether the square is of one colour."""
     return bool((square == square[0, 0]).all())
 
 

@@ -14,7 +14,7 @@ from retinakit.models.runner import Outputs, Runner
 
 
 class Predictor:
-    """Safe to share between threads."""
+    """A model folder's networks, ready to run. Threads may share it."""
 
     def __init__(self, folder: Path, *, concurrent: bool = False, fundus: bool = True) -> None:
         """Without `fundus`, a model of fundus photographs sees whole pictures instead."""
@@ -25,12 +25,12 @@ class Predictor:
             self._members.append((preprocessing, Runner(folder, graph, concurrent=concurrent)))
 
     def logits(self, source: ImageSource) -> NDArray[np.float64]:
-        """(outputs,) before calibration; for regression, the value itself."""
+        """The (outputs,) logits before calibration; for regression, the value itself."""
         logits = np.array([[view.logits for view in member] for member in self._run(source)])
         return mean_logits(logits.reshape(-1, logits.shape[-1]), self.card.task)
 
     def features(self, source: ImageSource) -> NDArray[np.float32]:
-        """Averaged over views, and one member's after another's."""
+        """The pooled features, averaged over views, with one member's after another's."""
         means = [np.mean([view.features for view in member], 0) for member in self._run(source)]
         return np.concatenate(means)
 
@@ -40,6 +40,7 @@ class Predictor:
 
 
 def inputs_of(source: ImageSource, preprocessing: Preprocessing) -> NDArray[np.float32]:
+    """The (views, size, size, 3) inputs for a picture. A blank picture is refused."""
     square = preprocessing.square(source)
     if is_blank(square):  # a network would still answer, and might say "healthy"
         raise UnreadableImageError(Note.BLANK)
@@ -47,7 +48,7 @@ def inputs_of(source: ImageSource, preprocessing: Preprocessing) -> NDArray[np.f
 
 
 def mean_logits(logits: NDArray[np.floating], task: str) -> NDArray[np.float64]:
-    """From (..., opinions, outputs), the logits of the opinions' mean probability."""
+    """The logits of the mean probability, from the (..., passes, outputs) of members and views."""
     values = logits.astype(np.float64)
     if task == "regression":
         return np.asarray(values.mean(axis=-2))

@@ -20,6 +20,7 @@ _THUMBNAIL = 224
 
 
 def write_audit_report(path: Path, audit: Audit, method: str) -> None:
+    """Write the page of conflicts, leaks and copies."""
     table, copies = audit.listing.table, audit.copies
     described = [name for name in (*audit.labels, "split", "patient", "group") if name in table]
 

@@ -55,7 +55,7 @@ class Work:
 
     @property
     def fingerprint(self) -> str:
-        """Differs between any two versions, models or options."""
+        """Text that differs between any two versions, models or options."""
         return f"retinakit {version('retinakit')}, {self.deciding}"
 
     def attempt(self, task: BatchItem) -> ItemResult:

@@ -43,7 +43,7 @@ class Written:
 
     @classmethod
     def in_memory(cls, temporary: Path, problems: list[tuple[str, str]]) -> Self:
-        """For a table whose file is about to be deleted."""
+        """Read a table now, because its file is about to be deleted."""
         table = cls(temporary, 0, problems).table
         written = cls(None, len(table), problems)
         vars(written)["table"] = table

@@ -34,16 +34,17 @@ def by_value(cells: pd.Series, read: Callable[[str], object]) -> pd.Series:
 
 
 def is_unknown(cells: pd.Series) -> pd.Series:
+    """Whether each cell is empty or a placeholder, such as `NA`."""
     return cells.str.lower().isin(UNKNOWN)
 
 
 def folded(text: str) -> str:
-    """Equal for labels that differ only in case, letter width, spacing or a full stop."""
+    """A form of the text that ignores case, letter width, spacing and a final full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def number(text: str) -> float | None:
-    """With a decimal point or a decimal comma."""
+    """The number in the text, with a decimal point or comma; None if it is not one."""
     plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     return float(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else None
 
@@ -55,7 +56,7 @@ def answer(text: str) -> float | None:
 
 
 def read_numbers(cells: pd.Series, faults: Faults, advice: str = "") -> pd.Series:
-    """NaN where unknown."""
+    """The cells as numbers, with NaN where unknown. Any other text is a fault."""
     values = by_value(cells, number).astype(float)
     for row, text in cells[values.isna() & ~is_unknown(cells)].items():
         faults.add(row, f"{cells.name} {text!r} is not a number{advice}")
@@ -68,7 +69,7 @@ def read_numbers(cells: pd.Series, faults: Faults, advice: str = "") -> pd.Serie
 
 
 def read_dates(cells: pd.Series, faults: Faults) -> pd.Series:
-    """NaT where empty. Day and month are told apart by the whole column, and never guessed."""
+    """The cells as dates, with NaT where empty. Day and month are never guessed."""
     # Without the time of day, even a million rows hold few texts to parse.
     days = cells.str.replace(CLOCK, " ", regex=True).str.strip()
     texts = days[~is_unknown(days)].unique().tolist()

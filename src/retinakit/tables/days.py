@@ -12,11 +12,12 @@ _SPREADSHEET_SERIAL = re.compile(r"(\d{5})[.,]\d+")
 
 
 def visit_of(date: str, visit: str) -> str:
+    """The name of a visit, from its date and its id."""
     return f"{day_of(date)} {known_id(visit)}".strip()
 
 
 def day_of(date: str) -> str:
-    """As typed, less its time. It is not parsed, so no guess can make two days one."""
+    """The date as typed, without its time. It is not parsed, so two days cannot become one."""
     if stamp := _STAMP.fullmatch(date) or _SPREADSHEET_SERIAL.fullmatch(date):
         return stamp[1]
     day = re.sub(f",?{CLOCK}", "", date)

@@ -11,7 +11,7 @@ _FLAGS = ("referable", "fitted")
 
 
 def read_results(path: Path) -> pd.DataFrame:
-    """Probabilities and measurements are numbers, flags are booleans, and the rest is text."""
+    """Read the table with probabilities as numbers, flags as booleans and ids as text."""
     if path.suffix == ".parquet":
         return pd.read_parquet(path)
     table = read_table(path, required=()).reset_index(drop=True)

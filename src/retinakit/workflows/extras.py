@@ -6,5 +6,6 @@ from retinakit.errors import MissingExtraError
 
 
 def require_training(purpose: str) -> None:
+    """Refuse to go on without the `train` extra, and say that `purpose` needs it."""
     if not all(map(find_spec, ("torch", "timm", "accelerate", "onnx", "lightly", "captum"))):
         raise MissingExtraError.needed_by(purpose, "train")

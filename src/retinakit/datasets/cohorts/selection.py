@@ -19,6 +19,8 @@ _UNITS = {"d": "days", "w": "weeks", "m": "months", "y": "years"}
 
 @dataclass(frozen=True)
 class Step:
+    """One row of exclusions.csv."""
+
     step: str
     patients_excluded: int
     scans_excluded: int
@@ -27,6 +29,7 @@ class Step:
 
 
 def read_horizon(text: str) -> pd.DateOffset:
+    """Read a span such as `3y`, `18m` or `90d`."""
     found = re.fullmatch(r"([1-9]\d{0,3}) ?(d(ays?)?|w(eeks?)?|m(onths?)?|y(ears?)?)", text.lower())
     if not found or (found[2][0] == "y" and int(found[1]) > 100):
         raise RetinakitError(f"The horizon {text!r} is not a span such as 3y, 18m or 90d.")
@@ -44,17 +47,18 @@ class Cohort:
         self._stated_end = scans.groupby("patient")["follow_up_end"].max()
 
     def keep_eye(self, eye: str) -> None:
+        """Keep the scans of this eye, and those with no eye recorded."""
         self._exclude(f"Not the {eye} eye", ~self.scans["eye"].isin([eye, ""]))
 
     def keep_fellow_eyes(self) -> None:
-        """Scans of one eye, taken once the other had the disease."""
+        """Keep the scans of one eye that were taken once the other had the disease."""
         self._exclude("Eye not recorded", self.scans["eye"] == "")
         other = self.scans["eye"].map({"left": "right", "right": "left"})
         diagnosed = self._first_date("outcome", other) <= self.scans["date"]
         self._exclude("Other eye not diagnosed by the scan", ~diagnosed)
 
     def keep_one_visit(self) -> None:
-        """The first, whatever followed it; one with both fundus and OCT is preferred."""
+        """Keep each patient's first visit, preferring one with both fundus and OCT."""
         visit = ["patient", "date", "eye"]
         kinds = self.scans.groupby(visit)["modality"].transform("nunique")
         ranked = self.scans.assign(lacking=-kinds, sideless=self.scans["eye"] == "")
@@ -65,11 +69,13 @@ class Cohort:
         self._exclude("Other visits, eyes and repeats", ~self.scans.index.to_series().isin(kept))
 
     def drop_other_diseases(self) -> None:
+        """Exclude patients who had an excluding diagnosis by the scan."""
         self._exclude("Excluded diagnosis", self._first_date("excluding") <= self.scans["date"])
 
     def label(
         self, horizon: pd.DateOffset, study_end: pd.Timestamp | None, *, by_eye: bool
     ) -> None:
+        """Label by a first diagnosis within the horizon, and exclude those who cannot be judged."""
         onset = self._first_date("outcome", self.scans["eye"] if by_eye else None)
         deadline = self.scans["date"] + horizon
         followed = self._by_patient(self._stated_end)
@@ -83,7 +89,7 @@ class Cohort:
         self._exclude("Followed for less than the horizon", short)
 
     def match_ages(self, controls_per_case: int, max_gap: float, seed: int) -> None:
-        """Each case takes the nearest unused control in turn, and then each takes its next."""
+        """Give each case the nearest unused control by age, in rounds, and exclude the rest."""
         self._exclude("Age not recorded", self.scans["age"].isna())
         people = self._in_drawn_order(f"match {seed}")
         cases, controls = (people[people["label"] == label] for label in (1, 0))
@@ -101,7 +107,7 @@ class Cohort:
         self._exclude("Control not needed for matching", unmatched)
 
     def split(self, seed: int, given: Mapping[str, str]) -> None:
-        """55:15:30 by patient, among cases and among controls. `given` splits are kept."""
+        """Split patients 55:15:30, among cases and among controls. `given` splits are kept."""
         people = self._in_drawn_order(f"split {seed}")
         fresh = people[~people["patient"].astype(object).isin(list(given))]
         by_label = fresh.groupby("label")

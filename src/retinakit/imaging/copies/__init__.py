@@ -28,6 +28,8 @@ _CANDIDATES = 3
 
 @dataclass(frozen=True)
 class Pair:
+    """Two matching pictures, by their places in a list."""
+
     first: int
     second: int
     similarity: float
@@ -36,6 +38,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class Copies:
+    """The sets of copies among a list of files."""
+
     groups: NDArray[np.int64]
     """(N,) equal for copies."""
     pairs: list[Pair]
@@ -50,6 +54,7 @@ def copy_groups(paths: Sequence[Path], *, method: CopyMethod = "pattern") -> NDA
 
 
 def find_copies(paths: Sequence[Path], *, method: CopyMethod = "pattern") -> Copies:
+    """Group the files that are copies, by vessel pattern or by perceptual hash."""
     unreadable: dict[int, str] = {}
     if method == "pattern":
         pairs = matching_pairs(_described(paths, fingerprint_of, unreadable))
@@ -69,6 +74,7 @@ def find_copies(paths: Sequence[Path], *, method: CopyMethod = "pattern") -> Cop
 
 
 def matching_pairs(prints: Sequence[Fingerprint]) -> list[Pair]:
+    """Enough matching pairs to link every set of copies."""
     sets, pairs = DisjointSet(range(len(prints))), []
     first_places: dict[bytes, int] = {}
     for place, each in enumerate(prints):
@@ -138,4 +144,5 @@ def _described(
 
 
 def fingerprint_of(source: ImageSource) -> Fingerprint:
+    """Decode a picture and describe it."""
     return fingerprint(framed(decode(source, min_side=2 * SIDE).rgb))

@@ -47,7 +47,7 @@ _CHANCE_OF_SPOTS = 0.15
 
 @dataclass(frozen=True, slots=True)
 class Fingerprint:
-    """About 10 kB, so that 100,000 fit in a laptop's memory."""
+    """A picture's corners and vessel pattern, in about 10 kB."""
 
     corners: Floats
     """(N, 2) x and y in `pattern`."""
@@ -80,7 +80,7 @@ def framed(rgb: RGB) -> RGB:
 
 
 def fingerprint(square: RGB) -> Fingerprint:
-    """`square` comes from `framed`."""
+    """Describe a square that `framed` gave."""
     lit, green = _lit(square), _log_green(square)
     layers = Layers.of(green, lit) if _colourfulness(square) < _NEARLY_GREY else None
     if layers is None:

@@ -13,13 +13,15 @@ _LEAST_COHERENCE = 0.55  # B-scans have about 0.9, and fundus photographs in gre
 
 @dataclass(frozen=True)
 class Layers:
+    """A B-scan, with the direction of its layers at each pixel."""
+
     plane: NDArray[np.float32]
     across: NDArray[np.float32]
     """(2, H, W) the cosine and sine of twice the angle in which the layers are crossed."""
 
     @classmethod
     def of(cls, plane: NDArray[np.float32], lit: NDArray[np.uint8]) -> Self | None:
-        """None if the lit part has no layers: its edges run every way, as vessels do."""
+        """Find the layers. None if edges run every way, as a photograph's vessels do."""
         smooth = cv2.GaussianBlur(plane, (0, 0), 1.5)
         x, y = (cv2.Sobel(smooth, -1, *order) * lit for order in ((1, 0), (0, 1)))
         # Angles are doubled, so that a layer's upper and lower edges add up and do not cancel.

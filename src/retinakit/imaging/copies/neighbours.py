@@ -45,6 +45,7 @@ def _blocks(rows: int, columns: int) -> list[slice]:
 
 
 def _centres(vectors: NDArray[np.int8], count: int) -> NDArray[np.float32]:
+    """Spherical k-means. MiniBatchKMeans gives less even cells, which cost more comparisons."""
     sample = vectors[np.random.default_rng(0).integers(len(vectors), size=count * _SAMPLES_A_CELL)]
     centres = sample[:count].astype(np.float32)
     for _ in range(_LLOYD_STEPS):
