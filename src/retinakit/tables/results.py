@@ -6,8 +6,8 @@ import pandas as pd
 
 from retinakit.tables.reading import read_table
 
-_NUMBERS = ("quality", "slice")
-_FLAGS = ("referable", "fitted")
+_NUMBERS = "p_.+|.+_score|quality|slice|eyes_graded"
+_FLAGS = "referable|fitted|eye_inferred|(left_|right_)?(referable_dr|sight_threatening_dr|oedema)"
 
 
 def read_results(path: Path) -> pd.DataFrame:
@@ -15,14 +15,13 @@ def read_results(path: Path) -> pd.DataFrame:
     if path.suffix == ".parquet":
         return pd.read_parquet(path)
     table = read_table(path, required=()).reset_index(drop=True)
-    numbers = [name for name in table if name.startswith("p_")]
-    if "prediction" in table and not numbers:  # regression
-        numbers = ["prediction", "label"]
-    for name in table.columns.intersection([*numbers, *_NUMBERS]):
+    names = table.columns
+    regression = "prediction" in names and not names.str.startswith("p_").any()
+    for name in names[names.str.fullmatch(_NUMBERS + "|prediction|label" * regression)]:
         values = pd.to_numeric(table[name], errors="coerce")
         if values.notna().equals(table[name] != ""):
             table[name] = values
-    for name in table.columns.intersection(list(_FLAGS)):
+    for name in names[names.str.fullmatch(_FLAGS)]:
         if table[name].isin(["true", "false", ""]).all():
             table[name] = table[name].map({"true": True, "false": False}).astype("boolean")
     return table
