@@ -8,9 +8,10 @@ from pathlib import Path
 from PIL import Image, ImageEnhance
 
 from retinakit.datasets.inputs import collect_inputs
+from retinakit.files import checksum
 from retinakit.imaging.decode import unreadable_on_failure
 from retinakit.imaging.preprocessing import Preprocessing
-from retinakit.models.card import Card, Graph, checksum
+from retinakit.models.card import Card, Graph
 from retinakit.runs.batch import run_batch
 from retinakit.runs.job import ItemResult, Work
 from retinakit.runs.output import Output

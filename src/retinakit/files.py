@@ -5,7 +5,8 @@ import hashlib
 import os
 import stat
 from contextlib import nullcontext
-from typing import IO, TypeAlias
+from io import BufferedReader
+from typing import IO, TypeAlias, cast
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -24,7 +25,7 @@ def checksum(file: StrPath | IO[bytes]) -> str:
     """
     with open_file(file) if isinstance(file, str | os.PathLike) else nullcontext(file) as stream:
         stream.seek(0)
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(cast("BufferedReader", stream), "sha256").hexdigest()
 
 
 def checksum_or_none(path: StrPath) -> str | None:

@@ -10,6 +10,7 @@ from PIL import Image
 import retinakit
 from retinakit.models.calibration import Calibration, Conformal
 from retinakit.models.card import Card
+from retinakit.models.outliers import OutlierTest
 from retinakit.training.backbones import catalogue as backbones
 from tests.batch_jobs import write_small_model
 from tests.dicom_files import write_dicom
@@ -55,6 +56,18 @@ def test_a_dataframe_gives_a_dataframe_and_no_files(mixed, tmp_path, monkeypatch
     assert list(table["patient"]) == ["007"] * 3
     assert list(table["p_c0"].between(0, 1)) == [True, False, False]
     assert set(table["model"]) == {f"small {Card.read(folder).fingerprint}"}
+
+
+def test_a_picture_far_from_the_training_data_gets_no_prediction(tmp_path):
+    folder, rng = write_small_model(tmp_path / "small"), np.random.default_rng(0)
+    reddish = rng.normal((170, 80, 30), 10, (2, 50, 3))  # its features are the mean colours
+    Card.read(folder).model_copy(update={"outliers": OutlierTest.fit(*reddish)}).write(folder)
+    for name, colour in (("near", (170, 80, 30)), ("far", (30, 80, 170))):
+        pixels = rng.normal(colour, 5, (16, 16, 3)).astype(np.uint8)
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    table = retinakit.predict(folder, [tmp_path / "near.png", tmp_path / "far.png"]).table
+    assert list(table["status"]) == ["graded", "not_fundus"]
+    assert table["prediction"][1] == "" and np.isnan(table["p_c0"][1])
 
 
 def test_a_screener_predicts_through_its_quality_checks(mixed, example_photo, tmp_path):

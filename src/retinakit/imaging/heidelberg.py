@@ -76,7 +76,7 @@ def _record_starts(content: bytes) -> Iterator[int]:
         yield from (marker.start() for marker in re.finditer(b"MDbData", content))
         return
     _, place, _ = _DIRECTORY.unpack_from(content, _MAIN_HEADER)
-    seen = set()
+    seen: set[int] = set()
     while place or not seen:
         if place in seen or not content.startswith(b"MDbDir", place):
             raise UnreadableImageError(_DAMAGED)

@@ -24,10 +24,14 @@ class Predictor:
             preprocessing = graph.preprocessing if fundus else graph.preprocessing.without_field()
             self._members.append((preprocessing, Runner(folder, graph, concurrent=concurrent)))
 
-    def logits(self, source: ImageSource) -> NDArray[np.float64]:
-        """The (outputs,) logits before calibration; for regression, the value itself."""
-        logits = np.array([[view.logits for view in member] for member in self._run(source)])
-        return mean_logits(logits.reshape(-1, logits.shape[-1]), self.card.task)
+    def answer(self, source: ImageSource) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+        """The (outputs,) logits before calibration, and the first member and view's features.
+
+        For regression, the logit is the value itself.
+        """
+        passes = [view for member in self._run(source) for view in member]
+        logits = mean_logits(np.array([each.logits for each in passes]), self.card.task)
+        return logits, passes[0].features
 
     def features(self, source: ImageSource) -> NDArray[np.float32]:
         """The pooled features, averaged over views, with one member's after another's."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.clinical.grading import Status
+from retinakit.models import outliers
 from retinakit.models.card import Card
 from retinakit.screening.result import RESULT_COLUMNS, Result
 
@@ -18,7 +19,7 @@ _ALSO_OURS = ("p_", "label_")
 def result_columns(card: Card) -> list[str]:
     """The columns that a model's answer fills."""
     sets = ["conformal_set"] if card.calibration.conformal else []
-    if card.task == "screening":
+    if card.is_screener:
         verdict = [name for name in RESULT_COLUMNS if name not in _OF_THE_INPUT]
         return list(dict.fromkeys(["prediction", *sets, *verdict, "model"]))
     return [
@@ -31,8 +32,15 @@ def result_columns(card: Card) -> list[str]:
     ]
 
 
-def predicted(card: Card, logits: NDArray[np.float64]) -> dict[str, object]:
-    """The cells for a picture with these logits, after calibration."""
+def predicted(
+    card: Card, logits: NDArray[np.float64], features: NDArray[np.float32] | None = None
+) -> dict[str, object]:
+    """The cells for a picture with these logits, after calibration.
+
+    It gets no answer if the `features` of its first member and view lie far from the training data.
+    """
+    if card.outliers and features is not None and card.outliers.rejects(features):
+        return failed(card, outliers.REASON) | {"status": Status.NOT_FUNDUS}
     graded = {"status": Status.GRADED, "reason": "", "model": _model_cell(card)}
     if card.task == "regression":
         return {"prediction": f"{logits[0]:.7g}", **graded}

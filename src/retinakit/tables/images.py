@@ -48,7 +48,7 @@ def _columns_and_folder(
     table: pd.DataFrame, source: Source, named: Sequence[str]
 ) -> tuple[Sequence[str], Path]:
     # Grades and ages repeat, and must not pass for the files 1.png or 60.png.
-    candidates = named or [name for name in table if 2 * table[name].nunique() > len(table)]
+    candidates = named or [name for name in table.columns if 2 * table[name].nunique() > len(table)]
     sample = table.iloc[:: len(table) // _SAMPLE + 1]
     cells = {name: set(sample[name]) - {""} for name in candidates}
     folder = source.images or source.path.parent
@@ -66,7 +66,7 @@ def _columns_and_folder(
     if named:
         return named, folder
     columns = [name for name in candidates if name in found or _have_suffixes(cells[name])]
-    columns = columns or [name for name in table if _NAME_OF_FILES.fullmatch(name)]
+    columns = columns or [name for name in table.columns if _NAME_OF_FILES.fullmatch(name)]
     if len(columns) == 1:
         return columns, folder
     if columns:
@@ -96,7 +96,7 @@ def _one_image_a_row(
 ) -> pd.DataFrame:
     """A row's images are one patient's. `Left grade` and `Right grade` give each its `grade`."""
     if "patient" not in table:
-        ids = next((table[name] for name in table if name.casefold() == "id"), None)
+        ids = next((table[name] for name in table.columns if name.casefold() == "id"), None)
         rows = pd.Series([f"{source} row {row}" for row in table.index], table.index, str)
         table = table.assign(patient=rows if ids is None else ids.mask(ids == "", rows))
     others = table.drop(columns=[*columns, "image"], errors="ignore")
@@ -105,7 +105,7 @@ def _one_image_a_row(
     for place, column in enumerate(columns, 1):
         own: dict[str, pd.Series | str] = {}
         if eye := _eye_in(column):
-            for name in (name for name in others if _eye_in(name) == eye):
+            for name in (name for name in others.columns if _eye_in(name) == eye):
                 shared = _SIDE.sub(" ", name).strip()
                 if (shared := spelling.get(shared.casefold(), shared)) and shared not in others:
                     own[shared] = others[name]

@@ -58,5 +58,5 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
 
 def write_frame(path: Path, frame: "pd.DataFrame") -> None:
     """Write a DataFrame as CSV, without its index."""
-    columns, rows = list(frame.columns), frame.to_numpy(object, na_value=None).tolist()
+    columns, rows = list(frame.columns), frame.to_numpy(object, na_value="").tolist()
     write_table(path, columns, (dict(zip(columns, row, strict=True)) for row in rows))

@@ -19,6 +19,7 @@ from retinakit.predictions.writing import (
     result_columns,
     screened,
 )
+from retinakit.progress import say
 from retinakit.runs.batch import run_batch
 from retinakit.runs.job import BatchItem, ItemResult, Work, portable
 from retinakit.runs.output import Output
@@ -60,7 +61,7 @@ def predict(
         *["fitted"] * bool(card.calibration.fitted_on),
         *dict.fromkeys(names.values()),
     ]
-    problems = []
+    problems, refused = [], 0
     with run_batch(job, scans, output, "Predicting", scheduler=scheduler) as batch:
         with row_writer(batch.folder / _TABLE, columns) as write:
             for scan, result in batch:
@@ -72,8 +73,11 @@ def predict(
                     cells = {**failed(card, result.error), "fitted": fitted}
                 if result.error:
                     problems.append((item.name, result.error))
+                refused += cells["status"] == Status.NOT_FUNDUS
                 key = {"image": item.name, "slice": scan.slice}
                 write({**renamed(item.cells, names), **key, **cells})
+        if refused:
+            say(f"{refused} image(s) are not of the model's kind, and have no prediction.")
         return batch.written(_TABLE, problems)
 
 
@@ -83,6 +87,7 @@ class _Predicting:
 
     @property
     def folder(self) -> Path:
+        """The model's folder."""
         return model_folder(self.model) or Path(self.model)
 
     def load(self, *, concurrent: bool) -> Work:
@@ -99,9 +104,9 @@ class _Predicting:
 def answerer(folder: Path, *, concurrent: bool) -> Callable[[ImageSource], Mapping[str, object]]:
     """A function from a picture to its cells of `result_columns`."""
     card = Card.read(folder)
-    if card.task == "screening":
+    if card.is_screener:
         # Through the quality checks, so that no unusable photograph is called healthy.
         screener = Screener(folder, concurrent=concurrent)
         return lambda source: screened(card, screener.screen(source))
     predictor = Predictor(folder, concurrent=concurrent)
-    return lambda source: predicted(card, predictor.logits(source))
+    return lambda source: predicted(card, *predictor.answer(source))
