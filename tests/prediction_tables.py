@@ -62,7 +62,7 @@ def results_table(logits, model=BUNDLED):
     """results.csv from a screener that reports the likeliest condition of each photograph."""
     card, rows = Card.read(model), []
     for number, outputs in enumerate(logits):
-        chances = Probabilities.from_logits(outputs)
+        chances = Probabilities.from_logits(outputs, 1, 0.3)
         by_id = dict(zip(CONDITION_IDS, chances.conditions, strict=True))
         likeliest = CONDITIONS[chances.conditions.argmax()]
         rows.append(
@@ -76,10 +76,10 @@ def results_table(logits, model=BUNDLED):
                 "findings": likeliest.id,
                 **{f"p_{name}": chance for name, chance in by_id.items()},
                 "dr_level": "none",
-                "referable_dr_score": by_id["1.0"] + by_id["1.1"],
-                "sight_threatening_dr_score": by_id["1.1"],
-                "oedema_score": by_id["1.0"] / 2,
-                "p_urgent": max(by_id[x.id] for x in CONDITIONS if x.urgency == "urgent"),
+                "referable_dr_score": chances.referable_dr,
+                "sight_threatening_dr_score": chances.sight_threatening_dr,
+                "oedema_score": chances.oedema,
+                "p_urgent": chances.urgent,
                 "model": f"{card.name} {card.fingerprint}",
             }
         )

@@ -201,20 +201,22 @@ def test_results_are_tuned_only_with_the_model_that_they_name(model, tmp_path):
     assert retinakit.calibrate(saved(theirs, tmp_path / "results.csv")).points
 
 
-def test_thresholds_that_are_not_refitted_flag_the_same_photographs(model):
-    old = {"referable": 0.5, "1.0": 0.02, "6": 0.1, "19": 0.9}
+def test_thresholds_that_are_not_refitted_lose_no_diseased_photograph(model):
+    old = dict.fromkeys(("urgent", "referable_dr", "sight_threatening_dr", "oedema"), 0.27)
+    old |= {"referable": 0.5, "urgent": 0.9, "1.0": 0.2, "6": 0.1, "19": 0.9}
     given = model("screening", Card.read(BUNDLED).classes, thresholds=old)
     conditions = ["0.0", "1.0", "6", "1.1"] * 40
     logits = screening_logits(np.random.default_rng(0), conditions, 0.4)
     results = results_table(logits, given).assign(label=conditions)
     new = retinakit.calibrate(results, model=given).calibration
     assert new.temperature < 0.5
-    chances = [Probabilities.from_logits(row, new.temperature).conditions for row in logits]
-    chances = pd.DataFrame(chances, columns=Card.read(given).classes)
-    for name in ("1.0", "6"):
-        before, after = results[f"p_{name}"] >= old[name], chances[name] >= new.thresholds[name]
-        assert after[before].all()
-        assert after.sum() <= 1.1 * before.sum()
+    again = results_table(logits / new.temperature, given)
+    for name in old.keys() - {"referable"}:
+        column = f"p_{name}" if f"p_{name}" in results else f"{name}_score"
+        before, after = results[column] >= old[name], again[column] >= new.thresholds[name]
+        assert before.any() or name == "19"
+        assert after[before & (results["label"] != "0.0")].all()
+        assert before.sum() <= after.sum() <= (2.5 if name == "urgent" else 1.2) * before.sum()
     assert new.thresholds["19"] == pytest.approx(expit(logit(0.9) / new.temperature))
 
 

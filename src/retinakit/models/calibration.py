@@ -27,8 +27,13 @@ class Conformal(Settings):
     """Mondrian sets: each class's cases have it in their set at least `coverage` of the time."""
 
     coverage: float = Field(gt=0, lt=1)
-    thresholds: dict[str, float] = Field(validation_alias=AliasChoices("thresholds", "floors"))
-    """By class, the lowest probability that puts it in the set. Older cards call them `floors`."""
+    thresholds: dict[str, float] = Field(
+        validation_alias=AliasChoices("thresholds", "floors"), serialization_alias="floors"
+    )
+    """By class, the lowest probability that puts it in the set. Older cards call them `floors`.
+
+    A card's fingerprint is taken with that alias, so that theirs stay the same.
+    """
     too_few: list[str] = Field(default_factory=list)
     """Classes with too few cases for `coverage`. Their threshold is 0: they are in every set."""
 
@@ -51,7 +56,7 @@ class Decision:
 
 
 class Calibration(Settings):
-    """A model's temperature, thresholds and conformal sets, and the photographs that fitted them."""
+    """A model's temperature, thresholds and conformal sets, and the images that fitted them."""
 
     temperature: PositiveFloat = 1.0
     """Divides the logits."""

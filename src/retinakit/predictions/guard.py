@@ -30,7 +30,7 @@ def models_named(sheet: Sheet) -> dict[str, str]:
 def check_made_by(sheet: Sheet, card: Card) -> None:
     """Refuse a table that cannot be this model's, or that names another."""
     source = sheet.faults.source
-    if is_screening(sheet) != (card.task == "screening"):
+    if is_screening(sheet) != card.is_screener:
         wanted = (
             "predictions.csv of `predict`" if is_screening(sheet) else "results.csv of `screen`"
         )

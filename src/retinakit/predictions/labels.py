@@ -49,7 +49,7 @@ class ClassNames:
         return all(None not in self.places(text).values() for text in labels)
 
     def read(self, cells: pd.Series, faults: Faults) -> Floats:
-        """Read cells as (N, K) labels. A cell may join classes by ";", and an empty one is unknown."""
+        """Read cells as (N, K) labels. A cell may join classes by ";". Empty is unknown."""
         codes, texts = pd.factorize(cells)
         labels = np.zeros((len(texts), len(self.classes)))
         unread = {}

@@ -52,6 +52,10 @@ _SIDES = ClassNames((REFERABLE, NOT_REFERABLE))
 _UNGRADABLE = np.array(CONDITION_IDS) == "29.0"
 _DISEASES = [index for index in range(CLASS_COUNT) if index != HEALTHY_CLASS]
 _MEMBERS = [np.equal(CLASS_OF_CONDITION, index) for index in _DISEASES]
+_ABOUT_GRADES = (
+    "Referable retinopathy is grade 2 or more, and sight-threatening is 3 or more. The screener "
+    "also calls macular oedema sight-threatening, which a grade does not record."
+)
 _URGENT_OR_MORE = [urgency for urgency in Urgency if urgency.rank >= Urgency.URGENT.rank]
 
 
@@ -160,7 +164,7 @@ def _grade_questions(sheet: Sheet, labelled: Predictions) -> Questions:
         return replace(labelled, truth=chosen.truth, readers=chosen.readers, sets=None)
 
     return {
-        DR_LEVEL: without_proliferative(grades),
+        DR_LEVEL: without_proliferative(grades).noting(_ABOUT_GRADES),
         **{
             x: _answered(sheet, FLAGS[x], at_least(x)) for x in (REFERABLE_DR, SIGHT_THREATENING_DR)
         },

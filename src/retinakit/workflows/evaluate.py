@@ -213,8 +213,9 @@ def _named(given: Sources | Mapping[str, SourceLike]) -> dict[str, Source]:
         raise RetinakitError("Give at least one predictions table.")
     keys = list(map(str, given)) if isinstance(given, Mapping) else []
     for number, source in enumerate(sources):
-        if source.frame is not None and len(sources) > 1:
-            name = keys[number] if keys else f"table {number + 1}"
+        if source.frame is not None:
+            unnamed = f"table {number + 1}" if len(sources) > 1 else "predictions"
+            name = keys[number] if keys else unnamed
             sources[number] = replace(source, path=Path(name.replace("/", " ")))
     paths = [source.path for source in sources]
     whole = [Path(os.path.abspath(path)) for path in paths]

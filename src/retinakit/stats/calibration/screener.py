@@ -13,6 +13,7 @@ from retinakit.predictions.arrays import (
     NOT_REFERABLE,
     REFERABLE,
     REFERRAL,
+    Flags,
     Predictions,
     Questions,
 )
@@ -41,7 +42,7 @@ def fit_screener(fit: Fit, questions: Questions, sheet: Sheet, old: Calibration)
         change = fit.temperature(fitting.screener_loss(outputs, conditions.truth), old)
     chances = change.probabilities(logits, multilabel=True)
     current = at_new_temperature(old, REFERABLE, change)
-    thresholds = _moved_thresholds(old, sheet, change.temperature)
+    thresholds = _moved_thresholds(old, sheet, change.temperature, labels == 1)
     thresholds[REFERABLE] = fit.threshold(REFERABLE, chances[:, 0], labels, current)
     classes: Sequence[str] = (REFERABLE, NOT_REFERABLE)
     chances, truth = np.hstack([chances, 1 - chances]), np.hstack([truth, 1 - truth])
@@ -64,46 +65,50 @@ def fit_screener_targets(
         (name,) = keys = question.classes
         scores = question.scores[0, :, 0]
         if name not in FLAGS:
-            if not all(CONDITION_BY_ID[key].referable for key in question.members):
-                raise RetinakitError(f"{name} is not referable, so it has no threshold to tune.")
+            if not all(CONDITION_BY_ID[key].needs_attention for key in question.members):
+                raise RetinakitError(f"{name} calls for no action, so it has no threshold to tune.")
             # Thresholds belong to conditions, so a class is named when its likeliest one is.
             keys = question.members
             scores = sheet.probabilities([SCORE_PREFIX + key for key in keys]).max(axis=1)
-        current = min(old.thresholds.get(key, EVEN_ODDS) for key in keys)
+        unset = old.thresholds[REFERABLE] if name == REFERABLE_DR else EVEN_ODDS
+        current = min(old.thresholds.get(key, unset) for key in keys)
         labels = np.where(question.graded, both_sides(question), np.nan)
         thresholds |= dict.fromkeys(keys, fit.threshold(name, scores, labels, current))
     return old.model_copy(update={"thresholds": thresholds})
 
 
 def _tempered(sheet: Sheet, change: float) -> list[Probabilities]:
+    """What the screener would give each row, were its temperature multiplied by `change`."""
     outputs = fitting.screener_logits(sheet.probabilities(CONDITION_COLUMNS))
-    return [Probabilities.from_logits(row, change) for row in outputs]
+    joint, of_dr = sheet.probabilities([FLAGS[x].score_column for x in (OEDEMA, REFERABLE_DR)]).T
+    oedema = (joint / of_dr.clip(min=1e-30)).clip(max=1)  # the temperature does not touch this
+    return [Probabilities.from_logits(x, change, y) for x, y in zip(outputs, oedema, strict=True)]
 
 
-def _moved_thresholds(old: Calibration, sheet: Sheet, change: float) -> dict[str, float]:
-    """Every threshold but referral's, set to flag the same photographs at the new temperature.
+def _moved_thresholds(
+    old: Calibration, sheet: Sheet, change: float, diseased: Flags
+) -> dict[str, float]:
+    """Every threshold but referral's, moved to flag as many photographs at the new temperature.
 
     Most of their scores join several sigmoids, so no formula moves them. Each threshold keeps its
-    rank among these rows' scores, and loses none of the rows that it flagged.
+    rank among these rows' scores, and loses none of the `diseased` rows that it flagged.
     """
     moved = {name: value for name, value in old.thresholds.items() if name != REFERABLE}
     if change == 1 or not moved:
         return moved
     rows = _tempered(sheet, 1), _tempered(sheet, change)
     for name, threshold in moved.items():
-        column = FLAGS[name].score_column if name in FLAGS else SCORE_PREFIX + name
-        before = sheet.probabilities([column])[:, 0]
-        was, now = (np.array([_tempered_part(row, name) for row in each]) for each in rows)
-        after = before * now / was
+        before, after = (np.array([_score(row, name) for row in each]) for each in rows)
         odds = [fitting.logits_of(np.sort(scores), multilabel=True) for scores in (before, after)]
         ends = np.r_[-_FAR, odds[0], _FAR], np.r_[-_FAR / change, odds[1], _FAR / change]
         ranked = sigmoid(np.interp(fitting.logits_of(np.array(threshold), multilabel=True), *ends))
-        moved[name] = fitting.threshold_for(after[before >= threshold], 1, float(ranked))
+        moved[name] = fitting.threshold_for(
+            after[diseased & (before >= threshold)], 1, float(ranked)
+        )
     return moved
 
 
-def _tempered_part(chances: Probabilities, name: str) -> float:
-    """The factor of a threshold's score that depends on the temperature."""
+def _score(chances: Probabilities, name: str) -> float:
     if name in CONDITION_IDS:
         return float(chances.conditions[CONDITION_IDS.index(name)])
-    return float(getattr(chances, REFERABLE_DR if name == OEDEMA else name))
+    return float(getattr(chances, name))
