@@ -37,5 +37,6 @@ def test_dicom_documents_are_passed_over_but_not_an_image_that_lost_its_pixels(t
     for name, kind in kinds.items():
         dataset = Dataset()
         dataset.SOPClassUID, dataset.SOPInstanceUID = kind, "1.2.3"
+        dataset.Rows = 1000  # some programs copy it into any object
         dataset.save_as(tmp_path / name, implicit_vr=True, enforce_file_format=True)
     assert list(images_in(tmp_path)) == [tmp_path / "IM2"]

@@ -52,8 +52,11 @@ def read_dicom(stream: IO[bytes]) -> Photograph:
 def is_document(file: Path | IO[bytes]) -> bool:
     """Whether a DICOM file is of a class that holds no image. A truncated image is not."""
     header = pydicom.dcmread(file, stop_before_pixels=True, specific_tags=["SOPClassUID", "Rows"])
-    kind = header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
-    return bool(kind) and "Image" not in uid.UID(str(kind)).name and "Rows" not in header
+    kind = uid.UID(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", ""))
+    if not kind or "Image" in kind.name:
+        return False
+    # A maker's private class may be a picture, and then it gives its size.
+    return "Rows" not in header or kind.name.startswith("Encapsulated") or " SR " in kind.name
 
 
 def dicom_identity(dataset: pydicom.Dataset) -> Identity:

@@ -94,7 +94,7 @@ def _have_suffixes(cells: set[str]) -> bool:
 def _one_image_a_row(
     table: pd.DataFrame, columns: Sequence[str], source: Source, wanted: Sequence[str]
 ) -> pd.DataFrame:
-    """A row's images are one patient's. `Left grade` and `Right grade` give each its `grade`."""
+    """A row's images are one patient's. `Left grade` and `Right grade` give a wanted `grade`."""
     if "patient" not in table:
         ids = next((table[name] for name in table.columns if name.casefold() == "id"), None)
         rows = pd.Series([f"{source} row {row}" for row in table.index], table.index, str)
@@ -106,8 +106,8 @@ def _one_image_a_row(
         own: dict[str, pd.Series | str] = {}
         if eye := _eye_in(column):
             for name in (name for name in others.columns if _eye_in(name) == eye):
-                shared = _SIDE.sub(" ", name).strip()
-                if (shared := spelling.get(shared.casefold(), shared)) and shared not in others:
+                shared = spelling.get(_SIDE.sub(" ", name).strip().casefold())
+                if shared and shared not in others:
                     own[shared] = others[name]
             own["eye"] = eye
         part = pd.concat([table[column].rename("image"), others], axis=1).assign(**own)
