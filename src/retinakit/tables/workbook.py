@@ -15,7 +15,7 @@ MAX_UNPACKED_BYTES = 250_000_000
 MAX_CELLS = 10_000_000  # from A1 to a sheet's last filled row and column, which are held whole
 
 _FILLED_XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)[^<>]*(?<!/)>""")
-_ODS_ROW_OR_CELL = re.compile(rb"<table:(?:covered-)?(table|table-row|table-cell)([\s>][^<>]*)")
+_ODS_ROW_OR_CELL = re.compile(rb"<table:(?:covered-)?(table|table-row|table-cell)([\s/>][^<>]*)")
 _ODS_REPEATS = re.compile(rb"-repeated=.(\d+)")
 
 
