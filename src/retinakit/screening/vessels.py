@@ -18,8 +18,8 @@ _TURNS = (0, -3, 3, -6, 6, -9, 9)  # degrees that the head may tilt between two 
 _REACH = 20  # cells that the gaze may move
 _BLOCK = 3
 _HASH_BYTES = 32
-# Chosen with benchmarks/clearing.py on ODIR's validation rows.
-_SAME_RETINA, _SAME_PICTURE = 0.4, 0.55
+# Chosen on ODIR's training and validation rows, where a dirty lens brings fellow eyes up to 0.5.
+_LEAST_AGREEMENT = 0.55
 _NEAR_BITS = 72
 
 
@@ -51,11 +51,11 @@ class VesselPattern:
 
     def same_picture(self, other: Self) -> bool:
         """Whether one is a copy of the other, in any format, size or brightness."""
-        return self == other or self.agreement(other, reach=1, turns=(0,)) >= _SAME_PICTURE
+        return self == other or self.agreement(other, reach=1, turns=(0,)) >= _LEAST_AGREEMENT
 
     def same_retina(self, other: Self) -> bool:
         """Whether both show one eye: copies, or two shots of about the same field."""
-        return self.agreement(other) >= _SAME_RETINA
+        return self.agreement(other) >= _LEAST_AGREEMENT
 
     def agreement(self, other: Self, reach: int = _REACH, turns: Sequence[int] = _TURNS) -> float:
         """The correlation of the two at their best alignment, from 0 to 1."""
