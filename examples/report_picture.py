@@ -23,7 +23,7 @@ def write_photographs(folder: Path) -> None:
     pictures = {
         "007_left": left,
         "007_right": right,
-        "008_left": left,
+        "008_left": ImageOps.flip(left),
         "008_right": right.filter(ImageFilter.GaussianBlur(14)),
         "009_left": letter,
     }
@@ -39,7 +39,7 @@ def picture_of(report: Path) -> Image.Image:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
         page = browser.new_page(viewport={"width": WIDTH, "height": 2000})
         page.goto(report.resolve().as_uri())
-        cut = round(page.locator("#v1 article").first.bounding_box()["y"]) - 8
+        cut = round(page.locator("#v1").bounding_box()["y"]) - 8
         end = round(page.locator("#v1 > p").last.bounding_box()["y"]) - 8
         whole = Image.open(io.BytesIO(page.screenshot()))
     picture = Image.new("RGB", (2 * WIDTH, max(cut, end - cut)), "white")
