@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AliasChoices, Field, PositiveFloat
+from pydantic import ConfigDict, Field, PositiveFloat
 
 from retinakit.settings import Settings
 
@@ -26,14 +26,12 @@ def digest(content: bytes) -> str:
 class Conformal(Settings):
     """Mondrian sets: each class's cases have it in their set at least `coverage` of the time."""
 
-    coverage: float = Field(gt=0, lt=1)
-    thresholds: dict[str, float] = Field(
-        validation_alias=AliasChoices("thresholds", "floors"), serialization_alias="floors"
-    )
-    """By class, the lowest probability that puts it in the set. Older cards call them `floors`.
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-    A card's fingerprint is taken with that alias, so that theirs stay the same.
-    """
+    coverage: float = Field(gt=0, lt=1)
+    # Stored cards have the key `floors`, and their fingerprints depend on it.
+    thresholds: dict[str, float] = Field(validation_alias="floors", serialization_alias="floors")
+    """By class, the lowest probability that puts it in the set."""
     too_few: list[str] = Field(default_factory=list)
     """Classes with too few cases for `coverage`. Their threshold is 0: they are in every set."""
 

@@ -95,6 +95,8 @@ def screening_questions(sheet: Sheet, scoring: Scoring) -> Questions:
     referral = referral.noting(*words_counted(cells, referral.truth) if scoring.positive else ())
     if target.name == REFERABLE:
         return {REFERRAL: referral}
+    how = "flags" if target.score_column else "findings"
+    referral = referral.noting(f"Target {target.name}: {target.title}, among the screener's {how}.")
     return {target.name: _answered(sheet, target, referral), REFERRAL: referral}
 
 

@@ -11,7 +11,7 @@ from retinakit.stats.intervals import class_estimates, overall_estimates
 from retinakit.stats.measures import COUNTS, PER_CLASS, measure_of
 from retinakit.stats.resampling import Bootstrap
 
-_NEED_SCORES = ("auroc", "aupr", "brier", "ece")
+NEED_SCORES = ("auroc", "aupr", "brier", "ece")
 
 
 @dataclass(frozen=True)
@@ -80,5 +80,5 @@ def summarise(table: Predictions, bootstrap: Bootstrap) -> Summary:
     if not table.scored:
         unscored = Estimate(None, reason="there are decisions but no probabilities")
         for figures in (overall, *per_class.values()):
-            figures |= dict.fromkeys(_NEED_SCORES, unscored)
+            figures |= dict.fromkeys(NEED_SCORES, unscored)
     return Summary(table, overall, per_class, counts, by_run, draws)

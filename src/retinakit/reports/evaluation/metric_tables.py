@@ -9,7 +9,7 @@ from retinakit.predictions.arrays import REFERRAL, TOP_1, Predictions
 from retinakit.predictions.screener_targets import FLAGS
 from retinakit.reports.result_tables import Cell, Table
 from retinakit.stats.estimate import across_runs
-from retinakit.stats.summary import Summary
+from retinakit.stats.summary import NEED_SCORES, Summary
 
 _NAMES = {
     **{name: name.upper() for name in ("auroc", "aupr", "ece", "mcc", "mae", "rmse", "ppv", "npv")},
@@ -86,21 +86,26 @@ def summaries_table(
     return Table(name, caption, [heading, "n", *map(metric_name, metrics)], rows)
 
 
+def _measured(table: Predictions, metrics: Sequence[str]) -> list[str]:
+    return [metric for metric in metrics if table.scored or metric not in NEED_SCORES]
+
+
 def overall_tables(summary: Summary, prefix: str = "") -> list[Table]:
     """The figures of all rows, and the averages over classes."""
     overall, table = summary.overall, summary.table
     leading = headline(table) if len(table.classes) == 1 else ()
-    whole = [metric for metric in (*leading, *_WHOLE) if metric in overall]
+    whole = [metric for metric in _measured(table, (*leading, *_WHOLE)) if metric in overall]
     names = [metric_name(metric) for metric in whole]
     if table.task is Task.MULTILABEL and len(table.classes) > 1:
         names[0] = "Subset accuracy"
     tables = [Table(f"{prefix}overall", "All rows", names, [[overall[m] for m in whole]])]
     if len(table.classes) > 1:
+        averaged = _measured(table, _AVERAGED)
         rows: list[list[Cell]] = [
-            [label, *(overall.get(kind + metric, overall[metric]) for metric in _AVERAGED)]
+            [label, *(overall.get(kind + metric, overall[metric]) for metric in averaged)]
             for label, kind in (("Macro", ""), ("Frequency-weighted", "weighted_"))
         ]
-        columns = ["Average", *map(metric_name, _AVERAGED)]
+        columns = ["Average", *map(metric_name, averaged)]
         tables.append(Table(f"{prefix}averages", "Averages over classes", columns, rows))
     return tables
 
@@ -109,6 +114,7 @@ def class_tables(summary: Summary, prefix: str = "", *, folded: bool = False) ->
     """The figures and counts of each class that has cases."""
 
     def table(name: str, caption: str, keys: Sequence[str], folded: bool) -> Table:
+        keys = _measured(summary.table, keys)
         rows: list[list[Cell]] = []
         for key, label in reported_classes(summary.table).items():
             counts, figures = summary.counts[key], summary.per_class[key]
