@@ -2,10 +2,9 @@
 
 python benchmarks/screening.py DATA [--scale COUNT]
 
-DATA is the folder that use_originals.py wrote. Its validation photographs are used, since the model
-is surer of those that it was trained on, and spends less on them. retinakit is timed as a whole
-process, from the original JPEGs to its files, start-up included. Peers are timed on the forward
-pass alone, at their better batch size.
+DATA is laid out as for training the screener, and each source's validation photographs are used.
+retinakit is timed as a whole process, from the original files to its tables, start-up included.
+Peers are timed on the forward pass alone, at their better batch size.
 --scale adds peak memory at 500 and COUNT photographs, and opens that report.
 """
 
@@ -22,6 +21,7 @@ from timing import RETINAKIT, Cost, timed
 from retinakit.parallel import core_count
 from retinakit.tables.reading import read_table
 
+SOURCES = ("jsiec", "idrid", "odir")
 PEERS = {
     "RETFound (ViT-L/16, 224 px)": (["vit_large_patch16_224"], 224),
     "Cen's ensemble (299 px)": (["inception_resnet_v2", "legacy_xception", "inception_v3"], 299),
@@ -65,16 +65,9 @@ def screen(photos: list[Path], count: int, work: Path, *options: str) -> Cost:
         return timed(RETINAKIT, "screen", folder, "--out", work, *options)
 
 
-def originals(data: Path) -> dict[str, list[Path]]:
-    groups: dict[str, list[Path]] = {"healthy": [], "diseased": []}
-    for source, column in (("jsiec", "class_id"), ("idrid", "retinopathy_grade")):
-        table = read_table(data / source / "labels.csv").query("split == 'val'")
-        for image, label in zip(table["image"], table[column], strict=True):
-            if image.lower().endswith(".jpg"):
-                groups["healthy" if label.startswith("0") else "diseased"].append(Path(image))
-    clinic = read_table(data / "odir" / "labels.csv").query("split == 'val'")
-    groups["clinic"] = [(data / "odir" / image).resolve() for image in clinic["image"]]
-    return {name: sorted(paths, key=lambda path: path.stem[::-1]) for name, paths in groups.items()}
+def validation_photographs(data: Path, source: str) -> list[Path]:
+    table = read_table(data / source / "labels.csv").query("split == 'val'")
+    return [data / source / image for image in table["image"]]
 
 
 def browse(report: Path) -> str:
@@ -101,12 +94,12 @@ def browse(report: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--scale", type=int, metavar="COUNT")
     args = parser.parse_args()
-    groups = originals(args.data)
+    groups = {name: validation_photographs(args.data, name) for name in SOURCES}
     every = [
-        photo for pair in zip(groups["healthy"], groups["diseased"], strict=False) for photo in pair
+        photo for pair in zip(groups["jsiec"], groups["idrid"], strict=False) for photo in pair
     ]
     cpu = dict(
         line.split(":", 1) for line in Path("/proc/cpuinfo").read_text().splitlines() if line

@@ -73,13 +73,14 @@ def test_urgency_is_the_chance_of_anything_so_grave(given, urgency, findings):
 def test_a_condition_with_its_own_threshold_is_named_and_referred():
     assert found({"0.0": 0.9, "10.0": 0.06}, BOTH) == ["0.0"]
     assert found({"0.0": 0.9, "10.0": 0.06}, BOTH | {"10.0": 0.05}) == ["10.0"]
+    assert grade(chances({"1.1": 0.2}), BOTH | {"1.1": 0.15}).urgency == "urgent"
 
 
 def gravity(conditions, faults, clouded):
     """How pressing the verdict is, given the 39 conditions' own probabilities."""
     classes = np.bincount(CLASS_OF_CONDITION, conditions)
     probabilities = Probabilities(classes, conditions / classes[list(CLASS_OF_CONDITION)])
-    verdict = grade(probabilities, BOTH, faults, clouded=clouded)
+    verdict = grade(probabilities, BOTH | {"1.1": 0.15}, faults, clouded=clouded)
     if verdict.referable:
         return 2, verdict.urgency.rank
     return verdict.status is Status.RETAKE, 0

@@ -212,3 +212,44 @@ def test_a_fundus_that_fills_its_frame_is_graded_and_an_orange_flower_is_not(scr
     assert screener.screen(healthy[330:1080, 150:1200]).status == "graded"
     flower = load_sample_image("flower.jpg")[100:330, 200:450]
     assert screener.screen(flower).status == "not_fundus"
+
+
+def covered(rgb, centre, colour):
+    weight = cv2.circle(np.zeros(rgb.shape[:2], np.float32), centre, 190, 1, cv2.FILLED)
+    weight = cv2.GaussianBlur(weight, (0, 0), 25)[..., None]
+    return (rgb * (1 - weight) + colour * weight).astype(np.uint8)
+
+
+@pytest.mark.parametrize("colour", [0, 250])
+@pytest.mark.parametrize(
+    ("centre", "note"), [((700, 700), Note.MACULA_HIDDEN), ((230, 640), Note.DISC_HIDDEN)]
+)
+def test_an_eye_whose_macula_or_disc_is_hidden_is_retaken(centre, note, colour, screener, healthy):
+    result = screener.screen(covered(healthy, centre, colour))
+    assert (result.status, result.quality < 50) == ("retake", True)
+    assert note in result.reason
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_cut_over_the_macula_from_any_side_never_passes(turns, screener, healthy):
+    cut = np.rot90(healthy, turns).copy()
+    cut[:, 690:] = 0
+    assert screener.screen(np.rot90(cut, -turns)).referable is not False
+
+
+def test_disease_that_shows_beside_a_shadow_is_referred(screener, diseased):
+    shadowed = diseased.copy()
+    shadowed[:, : diseased.shape[1] // 2] //= 20
+    assert screener.screen(shadowed).referable
+
+
+def test_a_field_centred_on_the_disc_is_graded_but_says_so(screener, shared_data):
+    table = read_table(shared_data / "drishti" / "labels.csv").query("split == 'train'")
+    results = [screener.screen(shared_data / "drishti" / name) for name in table["image"][:8]]
+    assert all(result.status == "graded" for result in results)
+    assert sum(Note.DISC_CENTRED in result.reason for result in results) >= 6
+
+
+def test_a_picture_of_the_disc_alone_gets_no_diagnosis(screener, healthy):
+    result = screener.screen(cv2.resize(healthy[490:790, 80:380], (600, 600)))
+    assert (result.status, result.findings) == ("not_fundus", ())

@@ -1,6 +1,7 @@
 """Which conditions to report, and how urgently. More of any disease never lowers the urgency."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import TypeAlias
 
 from retinakit.clinical.conditions import (
@@ -11,6 +12,7 @@ from retinakit.clinical.conditions import (
     HEALTHY_CLASS,
     Condition,
     Urgency,
+    highest_urgency,
     most_urgent_first,
 )
 from retinakit.clinical.probabilities import Probabilities
@@ -28,12 +30,15 @@ _DIABETIC_SCORES = ("referable_dr", "sight_threatening_dr", "oedema")
 _RIVALS = ({1, 2}, {4, 5}, {4, 7}, {5, 6}, {6, 8}, {10, 12, 13, 14})
 _DISEASES = [each for each in CONDITIONS if each.referable and each != PLAIN_BLUR]
 _URGENT = [each for each in CONDITIONS if each.urgency is Urgency.URGENT]
-_GRAVE = [each for each in CONDITIONS if each.urgency.rank >= Urgency.SEMI_URGENT.rank]
+_IS_GRAVE = [each.urgency.rank >= Urgency.SEMI_URGENT.rank for each in CONDITIONS]
+_GRAVE = list(compress(CONDITIONS, _IS_GRAVE))
 
 
 def find_conditions(probabilities: Probabilities, thresholds: Thresholds) -> tuple[Condition, ...]:
     """At least one condition; all are referable or none is, so nothing contradicts a referral."""
     named = set(_past_own_thresholds(probabilities, thresholds))
+    if any(getattr(probabilities, x) >= thresholds[x] for x in _DIABETIC_SCORES if x in thresholds):
+        named.add(_likeliest_within(DR_CLASS, probabilities))
     urgent = "urgent" in thresholds and probabilities.urgent >= thresholds["urgent"]
     referred = urgent or any(each.referable for each in named)
     if not referred and probabilities.referable < thresholds["referable"]:
@@ -55,11 +60,13 @@ def find_conditions(probabilities: Probabilities, thresholds: Thresholds) -> tup
 def supported_urgency(probabilities: Probabilities, thresholds: Thresholds) -> Urgency:
     """A referral's urgency, from the chance that anything so grave is there.
 
-    A screener with no threshold for `urgent` leaves the urgency to its findings' names.
+    An urgent condition that reaches a threshold of its own is urgent too. A screener with no
+    threshold for `urgent` leaves the urgency to its findings' names.
     """
-    if probabilities.urgent >= thresholds.get("urgent", 0):
+    reached = highest_urgency(_past_own_thresholds(probabilities, thresholds))
+    if reached is Urgency.URGENT or probabilities.urgent >= thresholds.get("urgent", 0):
         return Urgency.URGENT
-    grave = probabilities.of_any([each in _GRAVE for each in CONDITIONS])
+    grave = probabilities.of_any(_IS_GRAVE)
     return Urgency.SEMI_URGENT if grave >= PLAUSIBLE else Urgency.ROUTINE
 
 
@@ -67,8 +74,6 @@ def _past_own_thresholds(chances: Probabilities, thresholds: Thresholds) -> Iter
     for condition, chance in zip(CONDITIONS, chances.conditions, strict=True):
         if condition.id in thresholds and chance >= thresholds[condition.id]:
             yield condition
-    if any(getattr(chances, x) >= thresholds[x] for x in _DIABETIC_SCORES if x in thresholds):
-        yield _likeliest_within(DR_CLASS, chances)
 
 
 def _likely(probabilities: Probabilities, thresholds: Thresholds) -> set[Condition]:

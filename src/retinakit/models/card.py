@@ -95,7 +95,7 @@ class Card(Settings):
         ignored = {"name", "training_data", "training_cases", "figures", "recipe"}
         # Services store fingerprints, so a card without a later field must keep its own.
         deciding = self.model_dump_json(
-            exclude=ignored if self.outliers else {*ignored, "outliers"}
+            by_alias=True, exclude=ignored if self.outliers else {*ignored, "outliers"}
         )
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
 

@@ -5,18 +5,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from retinakit.clinical.conditions import CONDITIONS, Urgency
 from retinakit.models.card import Card
 from retinakit.predictions.reading import read_predictions
 from retinakit.reports.result_tables import Cell, Table
 from retinakit.screening.result import Result
 from retinakit.stats.estimate import exact_share
-from retinakit.stats.evaluation import Analysis, EvaluationPlan, evaluate_views
+from retinakit.stats.evaluation import Analysis, EvaluationPlan, evaluate_questions
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.subgroups import NOT_STATED
 from retinakit.stats.summary import Summary
 from retinakit.stats.units import Unit
-from retinakit.tables.spreadsheet import write_table
+from retinakit.tables.spreadsheet import write_frame
 from retinakit.workflows.screener import tables
 from retinakit.workflows.screener.tables import REFERRAL, Question, Row, Scored
 
@@ -121,11 +123,11 @@ def conditions_table(scored: Scored, card: Card, folder: Path) -> Table:
 
 
 def _evaluated(rows: Iterable[Row], path: Path, by: Sequence[str] = ()) -> Analysis:
-    rows = list(rows)
+    table = pd.DataFrame(rows, dtype=object)
     path.parent.mkdir(exist_ok=True)
-    write_table(path, list(rows[0]), rows)
-    views = read_predictions(path, columns=by)
-    return evaluate_views(views, EvaluationPlan(Bootstrap(), Unit.IMAGE, by)).main
+    write_frame(path, table)
+    views = read_predictions(table, columns=by)
+    return evaluate_questions(views, EvaluationPlan(Bootstrap(), Unit.IMAGE, by)).main
 
 
 def _answers(summary: Summary) -> list[Cell]:

@@ -14,7 +14,7 @@ from retinakit.models.calibration import Calibration
 from retinakit.models.card import TrainingSource, model_folder
 from retinakit.reports.model_card import as_figures, write_model_card
 from retinakit.screening.screener import Screener
-from retinakit.stats.fitting import threshold_for
+from retinakit.stats.fitting import fewest_cases, threshold_for
 from retinakit.training.backbones.catalogue import find_backbone, rebuild_network
 from retinakit.training.crops import cached_crops
 from retinakit.training.recipe import ScreenerRecipe
@@ -23,9 +23,10 @@ from retinakit.training.screener.fitting import fit_screener
 from retinakit.training.screener.folder import write_screener
 from retinakit.training.screener.network import ScreenerNetwork
 from retinakit.workflows.screener import anatomy, diagnosis
-from retinakit.workflows.screener.tables import REFERRAL, Scored, screen_examples
+from retinakit.workflows.screener.tables import REFERRAL, Scored, has_severe_dr, screen_examples
 
 SCREENER_OUTPUTS = ("model", "model-card.md", "test", "validation")
+_SEVERE_SENSITIVITY = 0.85
 
 
 def train_from_sources(data: Path, folder: Path, recipe: ScreenerRecipe, *, work: Path) -> None:
@@ -103,7 +104,7 @@ def complete_card(
 
 
 def _thresholds(validation: Scored, recipe: ScreenerRecipe) -> dict[str, float]:
-    """Neither is above even odds: what is more likely there than not is acted on."""
+    """None is above even odds: what is more likely there than not is acted on."""
     diseased: dict[str, list[float]] = {}
     for example, result in validation:
         if example.evidence.referable and example.source in (
@@ -114,7 +115,12 @@ def _thresholds(validation: Scored, recipe: ScreenerRecipe) -> dict[str, float]:
     # Easy sources must not hide a hard one, so each has to reach the sensitivity on its own.
     lowest = [threshold_for(x, recipe.referral_sensitivity) for x in diseased.values()]
     urgent = float(np.quantile(healthy, recipe.urgent_specificity))
-    return {"referable": min([*lowest, 0.5]), "urgent": float(np.clip(urgent, 0.1, 0.5))}
+    thresholds = {"referable": min([*lowest, 0.5]), "urgent": float(np.clip(urgent, 0.1, 0.5))}
+    # The line between moderate and severe is too fine for even odds to find most severe cases.
+    severe = [result.probabilities.get("1.1", 0) for x, result in validation if has_severe_dr(x)]
+    if len(severe) >= fewest_cases(_SEVERE_SENSITIVITY):
+        thresholds["1.1"] = threshold_for(severe, _SEVERE_SENSITIVITY, 0.5)
+    return thresholds
 
 
 def write_results(folder: Path, validation: Sequence[Example], test: Sequence[Example]) -> None:
