@@ -15,6 +15,7 @@ class Urgency(StrEnum):
 
     @property
     def rank(self) -> int:
+        """From 0 for observation to 3 for urgent."""
         return list(Urgency).index(self)
 
 
@@ -26,20 +27,25 @@ BLUR_CLASS = 29
 
 @dataclass(frozen=True)
 class Condition:
+    """One of the 39 findings. Its id is its class's number, then its own within the class."""
+
     id: str
     name: str
     urgency: Urgency
 
     @property
     def class_index(self) -> int:
+        """The number of its class, from 0 to 29."""
         return int(self.id.partition(".")[0])
 
     @property
     def referable(self) -> bool:
+        """Whether it is a reason to see an eye doctor."""
         return self.class_index != HEALTHY_CLASS
 
     @property
     def needs_attention(self) -> bool:
+        """Whether it needs a referral or a follow-up."""
         return self.urgency is not Urgency.OBSERVATION
 
 
@@ -93,9 +99,10 @@ CLASS_COUNT = len(set(CLASS_OF_CONDITION))
 
 
 def highest_urgency(findings: Iterable[Condition]) -> Urgency | None:
+    """The urgency of the gravest finding; None if there are no findings."""
     return max((finding.urgency for finding in findings), key=lambda u: u.rank, default=None)
 
 
 def most_urgent_first(findings: Iterable[Condition]) -> tuple[Condition, ...]:
-    """Without repeats; equal urgencies keep the order of the taxonomy."""
+    """The findings without repeats, by urgency and then in the order of CONDITIONS."""
     return tuple(sorted(set(findings), key=lambda c: (-c.urgency.rank, CONDITIONS.index(c))))

@@ -22,7 +22,7 @@ EYE_SPELLINGS = {
 
 @dataclass(frozen=True)
 class Identity:
-    """Ids are text as typed, leading zeros included; what is not known is empty."""
+    """The patient, eye and visit of a photograph. Ids are text as typed, or empty if unknown."""
 
     patient: str = ""
     """Never a placeholder such as `NA`, under which different people would be pooled."""

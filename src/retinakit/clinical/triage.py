@@ -45,8 +45,11 @@ class Hold(StrEnum):
 class Vessels(Protocol):
     """What tells one picture or retina from another, as `screening.vessels` does."""
 
-    def same_picture(self, other: Any) -> bool: ...
-    def same_retina(self, other: Any) -> bool: ...
+    def same_picture(self, other: Any) -> bool:
+        """Whether one is a copy of the other."""
+
+    def same_retina(self, other: Any) -> bool:
+        """Whether both show one eye."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ _NAMES_TRIED = 100
 
 
 class Pattern:
-    """Such as `{site}/{date}/{patient}_{eye}_{field}`, matched against the end of a path.
+    """A layout such as `{site}/{date}/{patient}_{eye}`, matched against the end of a path.
 
     `*` stands for any text within one name. The extension may be left out.
     """

@@ -21,6 +21,7 @@ def heat_layer(heat: NDArray[np.float32], size: int) -> NDArray[np.uint8]:
 
 
 def overlay(picture: RGB, heat: NDArray[np.float32]) -> RGB:
+    """The cropped field with its heatmap drawn on it."""
     layer = heat_layer(heat, len(picture))
     opacity = layer[..., 3:] / 255
     return np.asarray(picture * (1 - opacity) + layer[..., :3] * opacity, dtype=np.uint8)

@@ -35,7 +35,7 @@ class Advice:
 
 
 class Wording(Settings):
-    """One field for each table of wording.toml."""
+    """A clinic's words and deadlines, with one field for each table of wording.toml."""
 
     page: dict[str, str]
     outcomes: dict[str, str]

@@ -28,7 +28,7 @@ from retinakit.screening.visits import VISIT_COLUMNS, Visit, gather_visits
 from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import row_writer, write_table
 from retinakit.workflows.screen import remarks
-from retinakit.workflows.screen.job import ScreeningJob, pictures_in, read_outcome
+from retinakit.workflows.screen.job import ScreeningJob, pictures_in, read_result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,7 +161,7 @@ def _write_results(batch: Batch, job: ScreeningJob, card: Card) -> list[Result]:
     model = {"model": f"{card.name} {card.fingerprint}"}
     with row_writer(batch.folder / _RESULTS, columns) as write:
         for scan, outcome in batch:
-            result, row = read_outcome(scan.input, outcome, job.folder)
+            result, row = read_result(scan.input, outcome, job.folder)
             results.append(result)
             write(dict.fromkeys(columns) | row | model)
     return results

@@ -49,7 +49,7 @@ class ScreeningJob:
         return Work(run, deciding, screener.calibration_columns)
 
 
-def read_outcome(item: Input, outcome: ItemResult, model: Path) -> tuple[Result, dict[str, Any]]:
+def read_result(item: Input, outcome: ItemResult, model: Path) -> tuple[Result, dict[str, Any]]:
     """The result, with only its findings' probabilities to save memory, and its whole row."""
     if outcome.content:
         record = json.loads(outcome.content.partition(b"\n")[0])
