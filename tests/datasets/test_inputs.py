@@ -140,6 +140,7 @@ def test_a_time_in_a_files_name_does_not_split_the_visit():
         ("p/12L p/12R", "{patient}{eye}"),
         ("7/left 7/right 8/left", "{patient}/{eye}"),
         ("p/IMG_001 p/IMG_002", None),
+        ("p/control_black p/colour_1", None),
     ],
 )
 def test_a_pattern_is_suggested(names, pattern):
@@ -150,7 +151,7 @@ def test_a_pattern_is_suggested(names, pattern):
 def test_columns_are_read_under_their_usual_names(tmp_path):
     (table := tmp_path / "list.csv").write_text(
         "image,Patient ID,Laterality,Exam date,Clinic,Patient name,D.O.B.,Eye confirmed,Ward\n"
-        "a.jpg,1,L,2022-01-05,North,Ann,1950-01-01,Yes,3\n"
+        "a.jpg,1,L,44566,North,Ann,18264,Yes,3\n"
     )
     [item] = collect_inputs(table)
     person = {"name": "Ann", "birth_date": "1950-01-01", "eye_confirmed": True}

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import date, timedelta
 from pathlib import PureWindowsPath
 
 from retinakit.clinical.dates import day_in
 from retinakit.clinical.identity import EYE_SPELLINGS, Eye, Identity
+from retinakit.clinical.matching import id_key
 from retinakit.clinical.missing import is_rounded
 from retinakit.errors import RetinakitError
 from retinakit.tables.days import day_of, visit_of
@@ -28,6 +30,7 @@ _OTHER_NAMES = {
 ID_COLUMNS = ("site", "visit", "date", "field", "only_eye", "eye_confirmed")
 
 _DATED = re.compile("dat[eau]|fecha|日期", re.IGNORECASE)
+_SERIAL, _SERIAL_ZERO = re.compile(r"([1-5]\d{4})([.,]\d+)?"), date(1899, 12, 30)
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("", "no", "n", "false", "0")
 
 
@@ -62,18 +65,24 @@ class IdColumns:
             patient=row["patient"],
             eye=_eye(row["eye"], where),
             site=row["site"],
-            visit=visit_of(row["date"], row["visit"]),
+            visit=visit_of(_as_date(row["date"]), row["visit"]),
             field=row["field"],
             only_eye=_eye(row["only_eye"], where),
             eye_confirmed=confirmed in _YES and bool(row["eye"]),
             name="" if row["name"] in (file.name, file.stem) else row["name"],
-            birth_date=row["birth_date"],
+            birth_date=_as_date(row["birth_date"]),
             sex=row["sex"],
             taken=max((str(day_in(day_of(cells[x])) or "") for x in dated), default=""),
         )
 
 
+def _as_date(cell: str) -> str:
+    """The cell, or the ISO date for a spreadsheet's count of days."""
+    serial = _SERIAL.fullmatch(cell)
+    return str(_SERIAL_ZERO + timedelta(int(serial[1]))) if serial else cell
+
+
 def _eye(text: str, where: str) -> Eye | None:
-    if text and text.casefold() not in EYE_SPELLINGS:
+    if text and id_key(text) not in EYE_SPELLINGS:
         raise RetinakitError(f"{where}: {text!r} is not an eye. Use left, right, L, R, OS or OD.")
-    return EYE_SPELLINGS.get(text.casefold())
+    return EYE_SPELLINGS.get(id_key(text))

@@ -94,7 +94,8 @@ def _fit(pattern: Pattern, paths: Sequence[Path]) -> tuple[int, int]:
     """How many paths get a patient who has both eyes, and how many get a patient at all."""
     eyes: dict[str, list[Eye | None]] = defaultdict(list)
     for found in map(pattern.match, paths):
-        if found and found.patient:
+        # With nothing between them, the last letter of any word could pass for an eye.
+        if found and found.patient and ("}{" not in pattern.text or found.patient[-1].isdigit()):
             eyes[found.patient].append(found.eye)
     paired = [each for each in eyes.values() if len(set(each)) == 2]
     return sum(map(len, paired)), sum(map(len, eyes.values()))

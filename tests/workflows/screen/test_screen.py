@@ -184,10 +184,12 @@ def test_the_workbook_and_report_carry_the_tables_other_columns(photos, tmp_path
 
 def test_a_dataframe_gives_a_dataframe_and_no_files(photos, tmp_path):
     photos("a_L.jpg", "a_R.jpg")
-    frame = pd.DataFrame({"image": ["a_L.jpg", "a_R.jpg", "gone.jpg"], "patient": "007"})
+    frame = pd.DataFrame(
+        {"image": ["a_L.jpg", "a_R.jpg", "gone.jpg"], "patient": "007", "site": "01"}
+    )
     found = retinakit.screen(frame)
     assert sorted(os.listdir()) == ["a_L.jpg", "a_R.jpg"]
-    assert found.table[["image", "patient"]].to_dict("list") == frame.to_dict("list")
+    assert found.table[list(frame)].to_dict("list") == frame.to_dict("list")
     assert found.table["referable"].isna().tolist() == [False, False, True]
     assert found.table["p_0.0"].dtype == float
     assert found.patients["patient"].tolist() == ["007"]

@@ -56,7 +56,8 @@ class Wording(Settings):
     @classmethod
     def read(cls, path: Path | None = None) -> Self:
         """The English wording, with whatever the file at `path` replaces."""
-        tables = read_toml(DEFAULT_WORDING) | {name: {} for name in _OF_THE_SERVICE}
+        tables = read_toml(DEFAULT_WORDING)
+        tables.update({name: {} for name in _OF_THE_SERVICE})
         with faults_named(path or DEFAULT_WORDING):
             for name, table in (read_toml(path) if path else {}).items():
                 if name not in tables or not isinstance(table, dict):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from html import escape
 from operator import itemgetter
 from pathlib import Path
@@ -46,10 +47,15 @@ class Screening:
     """Lines about the batch as a whole, such as how its names were read."""
     _tables: tuple[Written, Written] = field(repr=False)
 
-    @property
+    @cached_property
     def table(self) -> "pd.DataFrame":
-        """results.csv as a DataFrame, with ids as text."""
-        return self._tables[0].table
+        """results.csv as a DataFrame, with ids as text, and `site` and `visit` if there are any."""
+        table = self._tables[0].table
+        for name in ("site", "visit"):
+            ids = {result.image: getattr(result.identity, name) for result in self.results}
+            if any(ids.values()):
+                table[name] = table["image"].map(ids).fillna("")
+        return table
 
     @property
     def patients(self) -> "pd.DataFrame":
