@@ -2,51 +2,64 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from retinakit.datasets.inputs import Paths, StrPath
+from retinakit.files import StrPath
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
-from retinakit.imaging.preprocessing import Preprocessing, mostly_fundus
+from retinakit.imaging.preprocessing import mostly_fundus
 from retinakit.models.card import Card, model_folder
-from retinakit.models.predictor import Predictor, inputs_of
-from retinakit.runs.batch import Batch, Destination, run_batch
+from retinakit.models.predictor import Predictor
+from retinakit.progress import say
+from retinakit.runs.batch import Batch, run_batch
 from retinakit.runs.job import BatchItem, ItemResult, Work, portable
+from retinakit.runs.output import Output
 from retinakit.runs.scans import Scan, Written, collect_scans
+from retinakit.tables.source import Sources, as_sources
 from retinakit.workflows.extras import require_training
 
-Encoder = Callable[[ImageSource], NDArray[np.float32]]
+Encode = Callable[[ImageSource], NDArray[np.float32]]
 
 _TABLE = "embeddings.parquet"
 _ROWS_PER_GROUP = 4096
+# With fewer pictures, loading PyTorch to look for a GPU takes longer than it can save.
+_WORTH_A_GPU = 100
 _STORED = np.dtype("<f4")
 
 
 def embed(
-    paths: Paths,
+    paths: Sources,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
     backbone: StrPath = "bundled",
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     slices: Slices = "middle",
+    device: str | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
 ) -> Written:
-    """Every input gets a row in embeddings.parquet; one that fails has a `reason` and nulls.
+    """Give each input a row of features. One that fails has a `reason` and nulls.
 
-    An interrupted run resumes when repeated. `scheduler` is the address of a Dask cluster.
+    With `out`, they go to embeddings.parquet, and an interrupted run resumes when repeated.
+    `scheduler` is the address of a Dask cluster.
     """
-    name, scans = portable(str(backbone)), collect_scans(paths, slices)
+    sources = as_sources(paths, image=image, images=images)
+    name, scans = portable(str(backbone)), collect_scans(sources, slices)
     # A user's own model keeps the preprocessing that it was trained with.
     own = (folder := model_folder(name)) is not None and Card.read(folder).task != "screening"
-    job = _Embedding(name, fundus=own or mostly_fundus([scan.input.path for scan in scans]))
-    destination, problems = Destination(Path(out), [_TABLE], overwrite), []
-    with run_batch(job, scans, destination, "Embedding", scheduler=scheduler) as batch:
+    fundus = own or mostly_fundus([scan.input.path for scan in scans])
+    if folder and not device and (scheduler or len(scans) < _WORTH_A_GPU or not find_spec("torch")):
+        device = "cpu"
+    job, problems = _Embedding(name, fundus, device), []
+    output = None if out is None else Output(out, [_TABLE], overwrite=overwrite, inputs=sources)
+    with run_batch(job, scans, output, "Embedding", scheduler=scheduler) as batch:
         width, outcomes = _width(batch, job), iter(batch)
         keys = [("image", pa.string()), *[("slice", pa.int32())] * any(x.slice for x in scans)]
         features = ((f"feature_{n}", pa.float32()) for n in range(width))
@@ -58,7 +71,7 @@ def embed(
             while group := list(islice(outcomes, _ROWS_PER_GROUP)):
                 problems += [(scan.input.name, x.error) for scan, x in group if x.error]
                 writer.write_table(_table(group, schema, width))
-    return Written(Path(out, _TABLE), len(scans), problems)
+        return batch.written(_TABLE, problems)
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,7 @@ class _Embedding:
     backbone: str
     fundus: bool
     """Whether to cut out a round field."""
+    device: str | None
 
     def load(self, *, concurrent: bool) -> Work:
         encode, fingerprint = self.encoder(concurrent=concurrent)
@@ -75,25 +89,21 @@ class _Embedding:
 
         return Work(run, f"model {fingerprint}{', on whole pictures' * (not self.fundus)}")
 
-    def encoder(self, *, concurrent: bool) -> tuple[Encoder, str]:
-        """With the fingerprint of its weights."""
-        if folder := model_folder(self.backbone):
-            predictor = Predictor(folder, concurrent=concurrent, fundus=self.fundus)
-            return predictor.features, predictor.card.fingerprint
-        require_training(f"The backbone {self.backbone}, which is not a model folder,")
-        from retinakit.training.backbones.catalogue import find_backbone
-        from retinakit.training.features import batch_features, network_digest
-        from retinakit.training.processes import start_accelerator
+    def encoder(self, *, concurrent: bool) -> tuple[Encode, str]:
+        """The function from a picture to its features, and a fingerprint of its weights."""
+        folder = model_folder(self.backbone)
+        if not (folder and self.device == "cpu"):
+            purpose = "--device" if folder else f"The backbone {self.backbone}, not a model folder,"
+            require_training(purpose)
+            from retinakit.training.devices import find_device
 
-        backbone = find_backbone(self.backbone)
-        network = backbone.network(1, backbone.size).to(start_accelerator().device)
-        how = backbone.preprocessing or Preprocessing(size=backbone.size, method="field")
-        if not self.fundus:
-            how = how.without_field()
-        return (
-            lambda source: batch_features(network, [inputs_of(source, how)])[0, 0],
-            f"{backbone.architecture} {network_digest(network, how).hex()[:12]}",
-        )
+            if not folder or find_device(self.device).type != "cpu":
+                from retinakit.training.encoder import embedder
+
+                return embedder(self.backbone, fundus=self.fundus, device=self.device)
+        say("Device: cpu.")
+        predictor = Predictor(folder, concurrent=concurrent, fundus=self.fundus)
+        return predictor.features, predictor.card.fingerprint
 
 
 def _width(batch: Batch, job: _Embedding) -> int:
