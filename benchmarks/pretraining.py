@@ -27,6 +27,7 @@ from torchvision import transforms
 from retinakit.datasets.dataset import read_dataset
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.training.backbones.catalogue import find_backbone
+from retinakit.training.devices import describe_device, device, mixed_precision
 from retinakit.training.loop import fit
 from retinakit.training.optimizer import build_optimizer
 from retinakit.training.pretraining.batches import UnlabelledBatches
@@ -34,7 +35,7 @@ from retinakit.training.pretraining.pictures import Pictures, packed
 from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
-from retinakit.training.processes import loader_count, start_accelerator
+from retinakit.training.processes import loader_count
 from retinakit.training.recipe import read_recipe
 from retinakit.training.supervised.batches import Batches
 from retinakit.training.supervised.variation import Variation
@@ -52,11 +53,10 @@ class Originals(Dataset):
 
 
 def plain(network: nn.Module, images: Originals, batch: int, loss_of: Callable) -> Iterator[float]:
-    accelerator = start_accelerator()
-    optimizer = torch.optim.AdamW(network.to(accelerator.device).parameters(), 1e-4)
+    optimizer = torch.optim.AdamW(network.to(device()).parameters(), 1e-4)
     for pixels in DataLoader(images, batch, sampler=count(), num_workers=loader_count()):
-        with accelerator.autocast():
-            loss = loss_of(pixels.to(accelerator.device))
+        with mixed_precision():
+            loss = loss_of(pixels.to(device()))
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -100,6 +100,10 @@ def fine_tuning(name: str, paths: list[Path], squares, batch: int, work: Path) -
     def loss_of(pixels: torch.Tensor) -> torch.Tensor:
         return cross_entropy(theirs(pixels), labels[:batch].to(pixels.device))
 
+    def our_loss(model: nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        with mixed_precision():
+            return cross_entropy(model(batch["pixels"]), batch["targets"])
+
     backbone = find_backbone(name, pretrained=False)
     ours = backbone.network(CLASSES, HOW.size, drop_path=stage.drop_path)
     targets, variation = torch.eye(CLASSES)[labels], Variation(changes, HOW)
@@ -109,7 +113,7 @@ def fine_tuning(name: str, paths: list[Path], squares, batch: int, work: Path) -
         batch_at=Batches(
             squares, range(len(paths)), targets, variation, recipe, size=batch, seed=0
         ),
-        loss_of=lambda model, x: cross_entropy(model(x["pixels"]), x["targets"]),
+        loss_of=our_loss,
         rate_at=lambda _: 1.0,
         steps=ENDLESS,
         checkpoint=work / "checkpoint.pt",
@@ -148,7 +152,7 @@ def main() -> None:
     start, squares = clock(), np.stack([HOW.square(path) for path in paths])
     each, size = (clock() - start) / len(paths), np.mean([len(packed(x)) for x in squares])
     pixels = np.mean([np.prod(Image.open(path).size) for path in paths])
-    print(f"{start_accelerator().device}, {torch.get_num_threads()} thread(s), batch {batch}")
+    print(f"{describe_device(training=True)} {torch.get_num_threads()} thread(s), batch {batch}")
     print(f"Originals: {pixels / 1e6:.1f} megapixels on average")
     print(f"Caching, once: {1000 * each:.0f} ms and {size / 1000:.0f} kB an image\n")
     print("| Step | Backbone | Plain, images/s | Waiting | Ours, images/s | Waiting | Ratio |")

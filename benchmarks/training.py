@@ -49,7 +49,10 @@ def measure(name: str, options: argparse.Namespace) -> dict:
         dataset = rehearsal(dataset, options.rehearse)
     model = retinakit.train(dataset, out=out, backbone=options.backbone, minutes=options.minutes)
     seconds = time.perf_counter() - start
-    card, overall = Card.read(model), json.loads((out / "metrics.json").read_text())["overall"]
+    card, overall = (
+        Card.read(model),
+        json.loads((out / "metrics.json").read_text())["overall"],
+    )
     kept = pd.read_csv(out / "history.csv").query("kept").iloc[0]
     val, test = (len(pd.read_csv(out / x)) for x in ("validation.csv", "predictions.csv"))
     result = {
@@ -58,7 +61,7 @@ def measure(name: str, options: argparse.Namespace) -> dict:
         "kept": f"{kept['backbone']}, {kept['stage']}",
         "size": card.graphs["encoder"].preprocessing.size,
         "encoder_saw_training_rows": name in card.training_data,
-        "rows": {"train": len(dataset) - val - test, "val": val, "test": test},
+        "rows": {"train": list(card.training_data.values())[-1].images, "val": val, "test": test},
         "seconds": seconds,
         "cores": core_count(),
     }

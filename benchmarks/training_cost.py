@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from retinakit.training.backbones.catalogue import find_backbone
+from retinakit.training.devices import mixed_precision
 from retinakit.training.features import batch_features
 from retinakit.training.loop import fit
 from retinakit.training.memory import reusing_memory
@@ -32,14 +33,17 @@ def timed(backbone: str, steps: int) -> tuple[float, float]:
     network = find_backbone(backbone, pretrained=False).network(5, SIZE, drop_path=STAGE.drop_path)
     pixels = 255 * torch.rand(STAGE.batch, SIZE, SIZE, 3)
     batch = {"pixels": pixels, "labels": torch.arange(STAGE.batch) % 5}
+
+    def loss_of(model: torch.nn.Module, batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        with mixed_precision():
+            return torch.nn.functional.cross_entropy(model(batch["pixels"]), batch["labels"])
+
     with tempfile.TemporaryDirectory() as folder:
         training = fit(
             network,
             build_optimizer(network, STAGE),
             batch_at=lambda _: batch,
-            loss_of=lambda model, x: torch.nn.functional.cross_entropy(
-                model(x["pixels"]), x["labels"]
-            ),
+            loss_of=loss_of,
             rate_at=lambda _: 1.0,
             steps=steps,
             checkpoint=Path(folder, "checkpoint.pt"),

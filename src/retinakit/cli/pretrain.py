@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 from retinakit.cli.predict import Images
 from retinakit.cli.train import Backbone, Device, Slices
 
@@ -12,6 +12,8 @@ from retinakit.cli.train import Backbone, Device, Slices
 def pretrain(
     paths: Images,
     out: Out,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     method: Annotated[
         str | None, typer.Option(help="mae (the default), simclr, swav, dino or moco.")
     ] = None,
@@ -43,6 +45,8 @@ def pretrain(
     result = retinakit.pretrain(
         paths,
         out=out,
+        image=image or (),
+        images=images,
         method=method,
         backbone=backbone,
         epochs=epochs,

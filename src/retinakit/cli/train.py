@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 import retinakit
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 
 Slices = Annotated[Literal["middle", "all"], typer.Option(help="Which slices of OCT volumes.")]
 Backbone = Annotated[
@@ -24,6 +24,8 @@ def train(
         list[str] | None,
         typer.Option(help="The label column; repeat it for multi-label.", metavar="COL"),
     ] = None,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     task: Annotated[
         str | None,
         typer.Option(help="binary, multiclass, multilabel, ordinal or regression. Else inferred."),
@@ -35,6 +37,9 @@ def train(
     ] = "default",
     minutes: Annotated[
         float | None, typer.Option(help="Time budget (default recipe: 10). 0 fits the head alone.")
+    ] = None,
+    folds: Annotated[
+        int | None, typer.Option(help="Predict every row by cross-validation.", metavar="K")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Of the split and of training.")] = None,
     mapping: Annotated[
@@ -52,11 +57,14 @@ def train(
         data,
         out=out,
         label=label or (),
+        image=image or (),
+        images=images,
         task=task,
         backbone=backbone,
         recipe=recipe,
         seed=seed,
         minutes=minutes,
+        folds=folds,
         mapping=mapping,
         slices=slices,
         cache=cache,

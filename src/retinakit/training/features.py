@@ -1,9 +1,7 @@
 """A network's pooled features for cropped images, computed once for any given weights."""
 
 import hashlib
-import sqlite3
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from numpy.typing import NDArray
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.parallel import map_in_order
 from retinakit.progress import track
+from retinakit.runs.store import Store
 from retinakit.training.devices import device
 from retinakit.training.network import Network
 from retinakit.training.processes import once, shared_out
@@ -53,7 +52,7 @@ def features_of(
     def cached(part: Sequence[int]) -> list[NDArray[np.float32]]:
         # By content, so that no change to a file or a model can meet stale features.
         keys = {row: hashlib.sha256(model + squares[row].tobytes()).digest() for row in part}
-        found = once(lambda: _stored(store, list(keys.values())))
+        found = once(lambda: _stored(store, keys.values()))
         missing = [row for row in part if keys[row] not in found]
         computed = zip(missing, shared_out(compute, missing), strict=True)
         fresh = {keys[row]: features.tobytes() for row, features in computed}
@@ -74,18 +73,11 @@ def network_digest(network: Network, preprocessing: Preprocessing) -> bytes:
     return digest.digest()
 
 
-def _connect(store: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(store, timeout=600)
-    database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
-    return database
+def _stored(path: Path, keys: Iterable[bytes]) -> dict[bytes, bytes]:
+    with Store(path) as store:
+        return {key: value for key in keys if (value := store.get(key))}
 
 
-def _stored(store: Path, keys: list[bytes]) -> dict[bytes, bytes]:
-    with closing(_connect(store)) as database:
-        marks = ",".join("?" * len(keys))
-        return dict(database.execute(f"SELECT * FROM features WHERE key IN ({marks})", keys))
-
-
-def _store(store: Path, features: dict[bytes, bytes]) -> None:
-    with closing(_connect(store)) as database, database:
-        database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", features.items())
+def _store(path: Path, features: dict[bytes, bytes]) -> None:
+    with Store(path) as store:
+        store.put(features.items())

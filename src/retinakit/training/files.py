@@ -3,7 +3,11 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+
+from retinakit.files import checksum_or_none
+from retinakit.parallel import map_in_order
 
 
 def stamp(*deciding: object) -> str:
@@ -11,9 +15,20 @@ def stamp(*deciding: object) -> str:
     return hashlib.sha256(ascii(deciding).encode()).hexdigest()
 
 
-def file_stamps(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """Values that change when a file does."""
-    return [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+def file_stamps(paths: Iterable[Path]) -> list[str | None]:
+    """Each file's checksum, or None if it cannot be read."""
+    return list(map_in_order(lambda path: _checksum(path, _status(path)), paths))
+
+
+@lru_cache(maxsize=2**18)
+def _checksum(path: Path, status: object) -> str | None:
+    """Remembered while the file's `status` stays the same, since a study asks for every run."""
+    return checksum_or_none(path)
+
+
+def _status(path: Path) -> object:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager

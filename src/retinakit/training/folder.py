@@ -5,12 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from sklearn.metrics import roc_curve
 
+from retinakit.datasets.targets import Task
 from retinakit.errors import RetinakitError
-from retinakit.models.card import Card, Graph, TrainingSource, checksum
+from retinakit.files import checksum
+from retinakit.models.calibration import Calibration
+from retinakit.models.card import Card, Graph, TrainingSource
 from retinakit.models.runner import Runner
 from retinakit.training.export import export_graph
-from retinakit.training.supervised.member import Member
+from retinakit.training.supervised.member import Member, ensemble_logits
 
 _CHECKED_IMAGES = 3
 _TOLERANCE = 2e-3
@@ -23,30 +28,61 @@ def unstandardise(member: Member) -> None:
     head.bias.data = head.bias.data * objective.spread + objective.centre
 
 
-def write_model(members: Sequence[Member], folder: Path) -> Card:
+def card_of(members: Sequence[Member]) -> Card:
+    """The card of trained members, without their graphs."""
     job = members[0].job
-    folder.mkdir(parents=True, exist_ok=True)
-    names = ["encoder", *(f"member-{place}" for place in range(2, len(members) + 1))]
-    graphs = {name: _graph(x, folder, name) for name, x in zip(names, members, strict=True)}
     inherited = {name: x for each in members for name, x in each.backbone.training_data.items()}
-    source = job.dataset.source
-    card = Card(
+    return Card(
         name=job.recipe.name,
         task=job.objective.task.value,
         classes=list(job.dataset.target.classes),
         label_columns=list(job.dataset.target.columns),
-        graphs=graphs,
-        members=names,
-        training_data=inherited | training_source(source, len(job.train)),
+        graphs={},
+        members=["encoder", *(f"member-{place}" for place in range(2, len(members) + 1))],
+        calibration=_calibration(members),
+        training_data=inherited | training_source(job.dataset.source, len(job.train)),
         figures={"validation": {x.backbone.name: dict(x.best.figures) for x in members}},
         recipe=job.recipe.model_dump(mode="json"),
     )
+
+
+def write_model(members: Sequence[Member], card: Card, folder: Path) -> Card:
+    """Export each member's graph, and write the `card` with them."""
+    folder.mkdir(exist_ok=True)
+    graphs = {name: _graph(x, folder, name) for name, x in zip(card.members, members, strict=True)}
+    card = card.model_copy(update={"graphs": graphs})
     card.write(folder)
     return card
 
 
 def training_source(source: Path, images: int) -> dict[str, TrainingSource]:
+    """A card's entry for a table or folder, which does not give away its whole path."""
     return {"/".join(source.resolve().parts[-2:]): TrainingSource(images=images)}
+
+
+def best_threshold(chances: NDArray[np.float64], is_case: NDArray[np.bool_]) -> float | None:
+    """The threshold with the highest sensitivity plus specificity (Youden's index).
+
+    Of equals it takes the most sensitive, midway to the next score. None if all are useless.
+    """
+    if is_case.all() or not is_case.any():
+        return None
+    false, true, scores = roc_curve(is_case, chances, drop_intermediate=False)
+    index = (true - false).round(9)
+    best = np.flatnonzero(index == index.max())[-1]
+    return float(scores[best : best + 2].mean()) if index[best] > 0 else None
+
+
+def _calibration(members: Sequence[Member]) -> Calibration:
+    """A binary model's threshold, from its validation rows."""
+    job, plain = members[0].job, Calibration()
+    if job.objective.task is not Task.BINARY:
+        return plain
+    chances = plain.probabilities(ensemble_logits(members, job.val), multilabel=False)
+    if (threshold := best_threshold(chances[:, 1], job.dataset.truth[job.val] == 1)) is None:
+        return plain
+    positive = job.dataset.target.classes[1]
+    return Calibration(thresholds={"referable": threshold}, referable_classes=[positive])
 
 
 def _graph(member: Member, folder: Path, name: str) -> Graph:

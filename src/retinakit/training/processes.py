@@ -51,10 +51,10 @@ def once(work: Callable[[], Returned]) -> Returned:
     if start_accelerator().is_main_process:
         try:
             outcome[0] = work()
-        except RetinakitError as error:
+        except (RetinakitError, OSError) as error:
             outcome[0] = error
     result: Returned = broadcast_object_list(outcome)[0]
-    if isinstance(result, RetinakitError):
+    if isinstance(result, RetinakitError | OSError):
         raise result
     return result
 

@@ -51,9 +51,11 @@ def test_an_interrupted_study_goes_on_to_one_report(folder, monkeypatch, cli):
         return train(*arguments, out=out, **options)
 
     monkeypatch.setattr(benchmark_runs, "train", interrupted_once)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     with pytest.raises(KeyboardInterrupt):
         retinakit.benchmark(folder / "study.toml", out=out)
-    assert cli("benchmark", folder / "study.toml", "--out", out)[0] == 0
+    code, printed = cli("benchmark", folder / "study.toml", "--out", out)
+    assert code == 0 and "\nsoft vote: " in printed
     assert (len(trained), len(set(trained))) == (9, 8)
 
     metrics = json.loads((out / "metrics.json").read_text())

@@ -326,11 +326,12 @@ changes = { images = { sizes = [48] } }
 """
 
 
-def test_a_study_pretrains_on_its_training_rows_alone(pretrained, table, tmp_path):
+def test_a_study_pretrains_on_its_training_rows_alone(pretrained, table, tmp_path, monkeypatch):
     folder, said = shutil.copytree(table.parent, tmp_path / "data"), []
     splits = ["train"] * 12 + ["val"] * 6 + ["test"] * 4
     read(table)[:22].assign(split=splits).to_csv(folder / "labels.csv", index=False)
     (folder / "study.toml").write_text(f"backbones = [{str(pretrained)!r}]{STUDY}")
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     for _ in range(2):
         result = retinakit.benchmark(folder / "study.toml", out=tmp_path / "out", say=said.append)
     assert list(result.models)[:2] == [str(pretrained), "Masked <b>"]

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -14,7 +15,9 @@ from retinakit import RetinakitError
 from retinakit.datasets.dataset import read_dataset
 from retinakit.models.card import Card
 from retinakit.training import features
+from retinakit.training.folder import best_threshold
 from retinakit.training.supervised import member
+from retinakit.workflows.train import labels
 from tests.training.meta_device import meta_gpu
 from tests.training.toy import chances, read, tiny, write_dataset
 
@@ -22,6 +25,11 @@ from tests.training.toy import chances, read, tiny, write_dataset
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
     return write_dataset(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +53,8 @@ def assert_predict_repeats_training(table, out):
     np.testing.assert_allclose(
         again[numbers].astype(float), trained[numbers].astype(float), atol=1e-3
     )
+    assert again[["status", "model"]].equals(trained[["status", "model"]])
+    assert numbers[0] == "prediction" or again["prediction"].equals(trained["prediction"])
     assert again.filter(regex="^label").equals(trained.filter(regex="^label"))
 
 
@@ -224,8 +234,60 @@ def test_the_users_own_folders_are_never_replaced(table, tmp_path):
     (tmp_path / "work" / "thesis.txt").touch()
     with pytest.raises(RetinakitError, match="in the way"):
         train(table, tmp_path, overwrite=True)
+
+
+def test_overwriting_spares_the_users_files_and_every_input(table, splits, tmp_path):
+    own = [tmp_path / "model" / "notes.txt", tmp_path / "figures" / "mine.svg"]
+    for path in own:
+        path.parent.mkdir()
+        path.touch()
+    train(table, tmp_path, splits=splits, overwrite=True)
+    assert all(path.exists() for path in own)
     with pytest.raises(RetinakitError, match="its own --backbone"):
         train(table, tmp_path, backbone=tmp_path / "model", overwrite=True)
+    with pytest.raises(RetinakitError, match="is an input"):
+        train(tmp_path / "predictions.csv", tmp_path, images=table.parent, overwrite=True)
+
+
+def test_a_full_disk_gives_one_line_and_the_repeat_succeeds(table, splits, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(RetinakitError, match="No space left"):
+        patch.setattr("retinakit.workflows.train.dispatch.write_table", full)
+        train(table, tmp_path, splits=splits)
+    train(table, tmp_path, splits=splits)
+    assert len(read(tmp_path / "predictions.csv")) == 12
+
+
+def test_folds_predict_every_row_of_a_dataframe_from_other_patients(table, monkeypatch, tmp_path):
+    jobs, original, frame = [], labels.train_members, read(table)
+    monkeypatch.setattr(labels, "train_members", lambda job: jobs.append(job) or original(job))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    result = retinakit.train(frame, images=table.parent, label="sick", recipe=tiny(), folds=3)
+    rows = result.table
+    assert rows[["image", "patient"]].to_numpy().tolist() == frame.iloc[:, :2].to_numpy().tolist()
+    assert sorted(row for job in jobs for row in job.test) == list(range(48))
+    for job in jobs:
+        patients = [set(frame["patient"][part]) for part in (job.train, job.val, job.test)]
+        assert sum(map(len, patients)) == 24
+    assert roc_auc_score(rows["label"] == "yes", rows["p_yes"]) > 0.9
+    assert json.loads((result.parent / "metrics.json").read_text())["n"] == 48
+    assert Card.read(result).calibration.referable_classes == ["yes"]
+
+
+@pytest.mark.parametrize(
+    ("cases", "controls", "wanted"),
+    [
+        ([0.9, 0.3], [0.1, 0], 0.2),
+        ([0.9, 0.4], [0.6, 0.2], 0.3),
+        ([0.1], [0.9], None),
+        ([1], [], None),
+    ],
+)
+def test_a_binary_threshold_separates_the_validation_rows(cases, controls, wanted):
+    is_case = np.arange(len(cases + controls)) < len(cases)
+    assert best_threshold(np.array(cases + controls), is_case) == pytest.approx(wanted)
 
 
 def test_without_pytorch_the_extra_is_named(table, tmp_path, monkeypatch):

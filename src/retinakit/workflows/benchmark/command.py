@@ -1,15 +1,16 @@
 """`retinakit benchmark`: a study file to every run and one comparison report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from retinakit.datasets.dataset import Dataset, read_dataset
-from retinakit.datasets.inputs import Paths, StrPath, as_paths
 from retinakit.errors import RetinakitError
+from retinakit.files import StrPath
 from retinakit.predictions.labels import ClassNames
-from retinakit.runs.output import claim_output
+from retinakit.runs.output import Output, write_errors
+from retinakit.tables.source import SourceLike, Sources, as_source, as_sources
 from retinakit.training.files import stamp
 from retinakit.workflows.arguments import as_names
 from retinakit.workflows.benchmark.study import Study, read_study
@@ -27,8 +28,11 @@ def benchmark(
     study: StrPath,
     *,
     out: StrPath,
-    data: StrPath | None = None,
-    unlabelled: Paths = (),
+    data: SourceLike | None = None,
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
+    unlabelled: Sources = (),
+    device: str | None = None,
     overwrite: bool = False,
     say: Callable[[str], object] = print,
 ) -> "Benchmarked":
@@ -39,10 +43,12 @@ def benchmark(
     """
     require_training("A benchmark")
     from retinakit.training.backbones.catalogue import find_backbone
+    from retinakit.training.devices import find_device
     from retinakit.workflows.benchmark import runs as running
     from retinakit.workflows.benchmark.pretraining import pretrain_for_study
     from retinakit.workflows.benchmark.report import write_study
 
+    find_device(device)
     plan, folder = read_study(Path(study))
     if data is None and plan.data is None:
         raise RetinakitError(f"The study {plan.name} names no data. Give it with --data.")
@@ -54,20 +60,27 @@ def benchmark(
     for name in pretraining:
         recipes[name] = plan.recipe_for(str(out.resolve() / _PRETRAINED / file_name(name)), folder)
     recipe = next(iter(recipes.values()))
-    further = as_paths(unlabelled) or [folder / path for path in plan.unlabelled]
-    if absent := [path for path in further if not path.exists()]:
+    further = as_sources(unlabelled) or as_sources(folder / path for path in plan.unlabelled)
+    if absent := [x for x in further if x.frame is None and not x.path.exists()]:
         raise RetinakitError(f"{absent[0]} does not exist.")
-    source = Path(data) if data else folder / (plan.data or "")
+    given = folder / (plan.data or "") if data is None else data
+    source = as_source(given, image=image, images=images)
     dataset = read_dataset(source, labels=as_names(plan.label), task=plan.task)
     external = {name: _external(folder / path, dataset) for name, path in plan.external.items()}
     _check_statistics(plan, dataset)
 
     cache = out / "cache"
-    _claim(out, stamp(plan, recipes, further, running.data_stamp(dataset)), overwrite)
-    dataset = running.with_holdout(dataset, recipe, cache)
+    deciding = stamp(plan, recipes, list(map(str, further)), running.data_stamp(dataset))
+    inputs = [
+        study,
+        *(x for rows in (dataset, *external.values()) for x in (rows.source, *rows.paths)),
+    ]
+    with write_errors(out):
+        output = _claim(out, deciding, inputs, overwrite=overwrite)
+        dataset = running.with_holdout(dataset, recipe, cache)
+        external = {name: running.without_copies(x, dataset, cache) for name, x in external.items()}
     if "test" not in set(dataset.table["split"]):
         raise RetinakitError(f"A study needs a holdout, and {source} leaves no test rows.")
-    external = {name: running.without_copies(x, dataset, cache) for name, x in external.items()}
     notes = (*dataset.notes, *(note for rows in external.values() for note in rows.notes))
     dataset = replace(dataset, notes=notes)
     for note in notes:
@@ -85,6 +98,7 @@ def benchmark(
                     unlabelled=further,
                     external=list(external.values()),
                     cache=cache,
+                    device=device,
                     say=lambda line: say(f"  {line}"),
                 )
             for run in runs:
@@ -97,6 +111,7 @@ def benchmark(
                     each,
                     external=external if run.fraction == 1 else {},
                     cache=cache,
+                    device=device,
                     say=lambda line: say(f"  {line}"),
                 )
         except RetinakitError as error:
@@ -104,16 +119,19 @@ def benchmark(
                 raise
             failed[name] = str(error)
             say(f"Left out {name}: {error}")
-    claim_output(out, _RESULTS, overwrite=True)
-    return write_study(out, plan, recipe, dataset, runs, failed)
+    with output.writing() as results:
+        return write_study(results, out, plan, recipe, dataset, runs, failed)
 
 
-def _claim(out: Path, stamp: str, overwrite: bool) -> None:
+def _claim(out: Path, deciding: str, inputs: Sequence[StrPath], *, overwrite: bool) -> Output:
+    """The study's output. One that has not changed goes on in `out` without `overwrite`."""
     record = out / "cache" / _STAMP
-    if not overwrite and not (record.is_file() and record.read_text() == stamp):
-        claim_output(out, [*_RESULTS, "runs", _PRETRAINED], overwrite=False)
-    claim_output(record.parent, [], overwrite=False)
-    record.write_text(stamp)
+    overwrite = overwrite or (record.is_file() and record.read_text() == deciding)
+    Output(out, ["runs", _PRETRAINED], overwrite=overwrite, inputs=inputs)  # each run fills its own
+    output = Output(out, _RESULTS, overwrite=overwrite, inputs=inputs)
+    record.parent.mkdir(parents=True, exist_ok=True)
+    record.write_text(deciding)
+    return output
 
 
 def _external(path: Path, own: Dataset) -> Dataset:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from retinakit.datasets.dataset import Dataset
 from retinakit.datasets.targets import Task
-from retinakit.predictions.alignment import main_view
+from retinakit.predictions.alignment import main_question
 from retinakit.predictions.reading import Questions, read_predictions
 from retinakit.reports.document import write_document
 from retinakit.reports.evaluation.comparison import comparison_sections
@@ -36,13 +36,16 @@ from retinakit.workflows.evaluate import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Benchmarked(Evaluated):
+    """The result of `benchmark`."""
+
     failed: Mapping[str, str]
     """Backbones that could not be trained, and why."""
 
 
 def write_study(
+    results: Path,
     out: Path,
     study: Study,
     recipe: Recipe,
@@ -50,6 +53,7 @@ def write_study(
     runs: Sequence[Run],
     failed: Mapping[str, str],
 ) -> Benchmarked:
+    """Write into `results` the comparison of the runs that lie in `out`."""
     names = [name for name in study.names if name not in failed]
     whole = [run for run in runs if run.fraction == 1]
     settings = study.statistics
@@ -62,7 +66,7 @@ def write_study(
         if external is not None:
             folders = [external_folder(folder, external) for folder in folders]
             kind = folders[0].name
-        path = out / "predictions" / kind / f"{file_name(name)}.csv"
+        path = results / "predictions" / kind / f"{file_name(name)}.csv"
         return read_predictions(gather(folders, chosen, path))
 
     weights = None
@@ -92,7 +96,8 @@ def write_study(
     if fractions := sorted({run.fraction for run in runs} - {1}):
         efficiency = {
             name: {
-                f: summarise(main_view(table(name, fraction=f)), plan.bootstrap) for f in fractions
+                f: summarise(main_question(table(name, fraction=f)), plan.bootstrap)
+                for f in fractions
             }
             | {1: comparison.models[name].main.summary}
             for name in names
@@ -109,15 +114,16 @@ def write_study(
     if any(run.epochs[-1] for each in histories.values() for run in each):
         sections.append(convergence_section(histories))
 
-    write_metrics(out, metrics)
-    images = dataset.source if dataset.source.is_dir() else dataset.source.parent
-    write_each(out, comparison, pictures=True, images=images)
+    write_metrics(results, metrics)
+    write_each(results, comparison, pictures=True, images=dataset.folder)
     notes = [*study.notes, *dataset.notes, *notes_of(comparison)]
     notes += [f"Left out {name}: {why}" for name, why in failed.items()]
     lead = f"{_protocol(study, recipe, whole)} The holdout: "
     lead += describe(next(iter(comparison.models.values())))
-    write_document(out, study.name, lead, notes, comparison_sections(comparison, sections))
-    return Benchmarked(comparison.models, metrics, failed)
+    write_document(results, study.name, lead, notes, comparison_sections(comparison, sections))
+    return Benchmarked(
+        comparison.models, metrics, failed, comparison=comparison, images=dataset.folder
+    )
 
 
 def _protocol(study: Study, recipe: Recipe, runs: Sequence[Run]) -> str:

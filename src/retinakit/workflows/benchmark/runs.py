@@ -10,8 +10,9 @@ import pandas as pd
 from retinakit.datasets.dataset import Dataset
 from retinakit.datasets.splits import holdout, k_fold
 from retinakit.errors import RetinakitError
+from retinakit.runs.output import write_errors
 from retinakit.tables.reading import read_table
-from retinakit.tables.spreadsheet import write_table
+from retinakit.tables.spreadsheet import write_frame
 from retinakit.training.backbones.catalogue import deciding_files
 from retinakit.training.files import file_stamps, stamp
 from retinakit.training.recipe import Recipe
@@ -26,17 +27,21 @@ _FINISHED = "finished.txt"
 
 @dataclass(frozen=True)
 class Run:
+    """One fold or seed, on a share of the training rows."""
+
     name: str
     fraction: float
     seed: int
     splits: list[str]
 
     def folder(self, out: Path, backbone: str) -> Path:
+        """Where this run of a backbone is written."""
         share = "" if self.fraction == 1 else f"-{100 * self.fraction:g}-percent"
         return out / "runs" / file_name(backbone) / f"{self.name}{share}"
 
 
 def data_stamp(dataset: Dataset) -> str:
+    """A hash of a dataset's table, target and files."""
     return stamp(dataset.table.to_csv(), dataset.target, file_stamps(dataset.paths))
 
 
@@ -58,7 +63,7 @@ def without_copies(external: Dataset, own: Dataset, cache: Path) -> Dataset:
 
 
 def plan_runs(study: Study, dataset: Dataset, seed: int) -> list[Run]:
-    """Every backbone gets these same runs. Whole ones come first."""
+    """The runs that every backbone gets, those on all training rows first."""
     given = dataset.table["split"].to_numpy("U5")
     whole = [Run(f"seed-{each}", 1, each, given.tolist()) for each in study.seeds or [seed]]
     if study.folds:
@@ -90,8 +95,10 @@ def carry_out(
     *,
     external: Mapping[str, Dataset],
     cache: Path,
+    device: str | None,
     say: Callable[[str], object],
 ) -> None:
+    """Train one run and predict the `external` sets, unless that was done before."""
     starts = [file for name in recipe.backbones for file in deciding_files(name)]
     trained = stamp(run, recipe, data_stamp(dataset), file_stamps(starts))
     if _is_finished(folder, trained):
@@ -105,23 +112,29 @@ def carry_out(
             seed=run.seed,
             splits=run.splits,
             cache=cache,
+            device=device,
             report=False,
             overwrite=True,
             say=say,
         )
-        (folder / _FINISHED).write_text(trained)
+        _mark_finished(folder, trained)
     for name, rows in external.items():
         place, predicted = external_folder(folder, name), stamp(trained, data_stamp(rows))
         if not _is_finished(place, predicted):
             listed = rows.table.drop(columns="split", errors="ignore")
             listed = listed.assign(image=[str(path.resolve()) for path in rows.paths])
-            write_frame(cache / "external.csv", listed)
-            predict(folder / "model", cache / "external.csv", out=place, overwrite=True)
-            (place / _FINISHED).write_text(predicted)
+            predict(folder / "model", listed, out=place, overwrite=True)
+            _mark_finished(place, predicted)
 
 
 def external_folder(run: Path, name: str) -> Path:
+    """Where a run's predictions for an external set are written."""
     return run / f"external-{file_name(name)}"
+
+
+def _mark_finished(folder: Path, deciding: str) -> None:
+    with write_errors(folder):
+        (folder / _FINISHED).write_text(deciding)
 
 
 def _is_finished(folder: Path, expected: str) -> bool:
@@ -140,8 +153,3 @@ def gather(folders: Sequence[Path], runs: Sequence[Run], path: Path) -> Path:
     named = (table.assign(run=run.name) for table, run in zip(tables, runs, strict=True))
     write_frame(path, pd.concat(named))
     return path
-
-
-def write_frame(path: Path, table: pd.DataFrame) -> None:
-    columns = list(table.columns)
-    write_table(path, columns, (dict(zip(columns, row, strict=True)) for row in table.to_numpy()))

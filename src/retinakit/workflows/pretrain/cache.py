@@ -21,9 +21,10 @@ from retinakit.imaging.preprocessing import Preprocessing, is_blank
 from retinakit.models.card import TrainingSource
 from retinakit.reports.pretraining import duration
 from retinakit.runs.scans import each_scan
+from retinakit.runs.store import ABSENT
 from retinakit.training.folder import training_source
 from retinakit.training.pretraining.monitor import Sample
-from retinakit.training.pretraining.pictures import ABSENT, Pictures, packed
+from retinakit.training.pretraining.pictures import Pictures, packed
 from retinakit.workflows.pretrain.corpus import Corpus, Item
 
 _PER_SAVE = 256

@@ -1,11 +1,12 @@
 """`retinakit pretrain`: unlabelled images to a backbone, and a report on how it learnt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from retinakit.datasets.inputs import Paths, StrPath, as_paths
+from retinakit.files import StrPath
 from retinakit.imaging.oct import Slices
+from retinakit.tables.source import Sources, as_sources
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.workflows.arguments import as_path
 from retinakit.workflows.extras import require_training
@@ -15,9 +16,11 @@ if TYPE_CHECKING:
 
 
 def pretrain(
-    paths: Paths,
+    paths: Sources,
     *,
     out: StrPath,
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     method: str | None = None,
     backbone: StrPath | None = None,
     epochs: int | None = None,
@@ -54,7 +57,7 @@ def pretrain(
         "seed": seed,
     }
     request = Request(
-        as_paths(paths),
+        as_sources(paths, image=image, images=images),
         Path(out),
         accumulate=accumulate,
         label=label,

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
 from retinakit.runs.scans import Scan, collect_scans
 from retinakit.tables.faults import Faults
+from retinakit.tables.source import Source, SourceLike, as_sources
 from retinakit.tables.spreadsheet import TABLE_SUFFIXES
 
 _HELD_OUT = ("val", "test")
@@ -50,18 +51,19 @@ class Corpus:
 
 
 def collect_corpus(
-    roots: Sequence[Path], *, slices: Slices, label: str | None, ours: Sequence[Path]
+    roots: Sequence[SourceLike], *, slices: Slices, label: str | None, ours: Sequence[Path]
 ) -> Corpus:
     """What any table or folder holds out is held out of all. `ours` are this run's own files."""
     corpus, found = Corpus(), dict[tuple[str, str], Item]()
     outputs = tuple(os.path.realpath(path) + os.sep for path in ours)
-    for root in roots:
-        items = (Item(x, os.path.realpath(x.input.path), root) for x in collect_scans(root, slices))
+    for source in as_sources(roots):
+        root, scans = source.path, collect_scans(source, slices)
+        items = (Item(scan, os.path.realpath(scan.input.path), root) for scan in scans)
         listed = [item for item in items if not (item.file + os.sep).startswith(outputs)]
         if root.is_dir():
-            _read_folder(corpus, root, listed, label)
-        elif root.suffix.lower() in TABLE_SUFFIXES:
-            _read_table(corpus, root, label)
+            _read_folder(corpus, source, listed, label)
+        elif source.frame is not None or root.suffix.lower() in TABLE_SUFFIXES:
+            _read_table(corpus, source, label)
         for item in listed:
             found.setdefault((item.file, item.scan.slice), item)
     corpus.items = _not_held_out(corpus, list(found.values()))
@@ -92,7 +94,7 @@ def _not_held_out(corpus: Corpus, items: Sequence[Item]) -> list[Item]:
     ]
 
 
-def _read_table(corpus: Corpus, path: Path, label: str | None) -> None:
+def _read_table(corpus: Corpus, path: Source, label: str | None) -> None:
     listing, faults = read_listing(path, files_required=False)
     faults.raise_any()
     table, files = listing.table, np.array(list(map(os.path.realpath, listing.paths)), object)
@@ -111,8 +113,9 @@ def _read_table(corpus: Corpus, path: Path, label: str | None) -> None:
                 corpus.labels[file], corpus.groups[file] = text, f"{path} {group}"
 
 
-def _read_folder(corpus: Corpus, root: Path, items: Sequence[Item], label: str | None) -> None:
+def _read_folder(corpus: Corpus, source: Source, items: Sequence[Item], label: str | None) -> None:
     """Its `labels` tables at any depth, its val and test folders, and its class folders."""
+    root = source.path
     tables = sorted(
         path
         for path in root.rglob("[Ll][Aa][Bb][Ee][Ll][Ss].*")
@@ -120,7 +123,7 @@ def _read_folder(corpus: Corpus, root: Path, items: Sequence[Item], label: str |
     )
     for table in tables:
         try:
-            _read_table(corpus, table, label)
+            _read_table(corpus, replace(source, path=table), label)
         except RetinakitError as error:
             raise RetinakitError(
                 f"{table} may hold out test images, so it must be read. Mend it, or move it "

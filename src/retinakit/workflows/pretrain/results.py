@@ -28,9 +28,8 @@ from retinakit.training.pretraining.recipe import PretrainingRecipe
 from retinakit.training.pretraining.session import Session
 from retinakit.workflows.pretrain.cache import Cached
 
-SKIPPED, _HISTORY = "skipped.csv", "history.csv"
-# The record comes last, since it makes the folder a backbone.
-OUTPUTS = (*DOCUMENT_FILES, _HISTORY, SKIPPED, ENCODER, DECODER, RECORD)
+SKIPPED, HISTORY = "skipped.csv", "history.csv"
+OUTPUTS = (RECORD, ENCODER, DECODER, HISTORY, SKIPPED, *DOCUMENT_FILES)
 
 _RECONSTRUCTED = 6
 
@@ -81,7 +80,7 @@ def write_results(
         | {name: checks.get(step, {}).get(name) for name in MONITORED}
         for step, loss in enumerate([None, *losses])
     )
-    write_table(folder / _HISTORY, ["step", "epoch", "loss", *MONITORED], rows)
+    write_table(folder / HISTORY, ["step", "epoch", "loss", *MONITORED], rows)
 
     sections = [loss_section(losses, plan.steps_per_epoch, collapsed)]
     if sample := cached.sample.numbers:

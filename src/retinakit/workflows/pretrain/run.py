@@ -9,11 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
 from retinakit.imaging.preprocessing import Preprocessing, mostly_fundus
 from retinakit.reports.pretraining import duration
-from retinakit.runs.output import claim_output
+from retinakit.runs.output import Output, write_errors
+from retinakit.tables.source import SourceLike, as_sources
 from retinakit.training.backbones.catalogue import Backbone, deciding_files, find_backbone
 from retinakit.training.backbones.folder import RECORD, read_record
 from retinakit.training.devices import describe_device, device, using_device
@@ -29,6 +32,7 @@ from retinakit.training.processes import once, start_accelerator
 from retinakit.workflows.pretrain.cache import Cached, fill_cache, picture_keys, require_space
 from retinakit.workflows.pretrain.corpus import Corpus, collect_corpus
 from retinakit.workflows.pretrain.results import (
+    HISTORY,
     OUTPUTS,
     SKIPPED,
     description,
@@ -48,7 +52,7 @@ _SECONDS_PER_CHECKPOINT, _CHECKPOINT_BYTES_A_SECOND = 60, 1e7
 class Request:
     """The arguments of `pretrain` that are not the recipe's."""
 
-    paths: Sequence[Path]
+    paths: Sequence[SourceLike]
     out: Path
     accumulate: int | None = None
     label: str | None = None
@@ -62,18 +66,24 @@ class Request:
 
     @property
     def pictures(self) -> Pictures:
+        """The cache of preprocessed images."""
         # Not in `work`, which is emptied when the settings change.
         return Pictures((self.cache or self.out / "cache") / PICTURES)
 
 
 @dataclass(frozen=True)
 class Pretrained(os.PathLike[str]):
-    """It stands for its folder, so it can be passed as a `backbone`."""
+    """The result of `pretrain`. It stands for its folder, so it can be passed as a `backbone`."""
 
     folder: Path
     images: int
     problems: list[tuple[str, str]]
     """The images that were skipped, and why."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each step's loss, and the monitor's figures."""
+        return pd.read_csv(self.folder / HISTORY)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -83,7 +93,8 @@ class Pretrained(os.PathLike[str]):
 
 def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     """Pretrain as requested, or resume."""
-    with reusing_memory(), using_device(request.device, f"Raise --accumulate. {SMALLER}"):
+    advice = f"Raise --accumulate. {SMALLER}"
+    with reusing_memory(), using_device(request.device, advice), write_errors(request.out):
         if not start_accelerator().is_main_process:
             request = replace(request, say=lambda _: None)
         return _pretrain(request, recipe)
@@ -97,8 +108,8 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     if any(file.name in OUTPUTS and file.parent.resolve() == out.resolve() for file in starts):
         raise RetinakitError("The result would replace its own --backbone. Choose another --out.")
     # Two mistakes that should not wait for a download, or for a million files to be listed.
-    if not (request.overwrite or (out / "work").exists()) and (out / RECORD).exists():
-        claim_output(out, OUTPUTS, overwrite=False)
+    inputs = [*(source.path for source in as_sources(request.paths)), *starts]
+    output = once(lambda: Output(out, OUTPUTS, overwrite=request.overwrite, inputs=inputs))
     if not starts:
         find_backbone(recipe.backbone, pretrained=False)
 
@@ -113,7 +124,7 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     method = build_method(backbone, recipe, preprocessing)
     backbone = replace(backbone, weights=None)  # the method has its own copy
     planner, per_image = _estimate(request, recipe, method, listed)
-    work = once(lambda: open_work(out, run, overwrite=request.overwrite, outputs=OUTPUTS))
+    work = once(lambda: open_work(out, run, overwrite=request.overwrite, inputs=inputs))
     checkpoint_size = 3 * sum(parameter.nbytes for parameter in method.parameters())
     once(lambda: require_space(work, 2 * checkpoint_size, "Keeping checkpoints", "--out"))
 
@@ -132,11 +143,9 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     losses, checks = session.run(cached.sample, request.say)
 
     def finish() -> None:
-        write_results(work, session, backbone, cached, losses, checks, run=run, notes=notes)
-        claim_output(out, OUTPUTS, overwrite=True)
-        for name in OUTPUTS:
-            if (work / name).exists():
-                shutil.move(work / name, out / name)
+        with output.writing() as folder:
+            write_skipped(folder, cached.skipped)
+            write_results(folder, session, backbone, cached, losses, checks, run=run, notes=notes)
         shutil.rmtree(work)
         if not request.cache:
             request.pictures.path.unlink()
@@ -174,7 +183,7 @@ class _Source:
 
     def cached(self, preprocessing: Preprocessing, work: Path) -> tuple[Cached, list[str]]:
         request, corpus, self._corpus = self._request, self._corpus, Corpus()
-        claim_output(request.pictures.path.parent, [], overwrite=False)
+        request.pictures.path.parent.mkdir(parents=True, exist_ok=True)
         monitored = self._recipe.monitored
         cached = fill_cache(
             corpus, preprocessing, request.pictures, monitored=monitored, say=request.say
