@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,6 @@ from retinakit.attribution.choices import TITLES, UnfitMethodError
 from retinakit.attribution.explainer import Explainer
 from retinakit.attribution.references import blurred
 from retinakit.attribution.targets import readout_of
-from retinakit.datasets.masks import Masked, read_masked
 from retinakit.imaging.copies import copy_groups
 from retinakit.imaging.decode import decode
 from retinakit.imaging.placement import frame_of, placement_of
@@ -38,6 +38,19 @@ LESIONS = [f"{x}_mask" for x in ("microaneurysm", "haemorrhage", "hard_exudate",
 BLOCKS = 16
 DELETED = (0.05, 0.1, 0.2)
 DELETION_BLUR = 0.05
+
+
+class Masked(NamedTuple):
+    path: Path
+    masks: list[Path]
+
+
+def read_masked(folder: Path, split: str) -> list[Masked]:
+    rows = pd.read_csv(folder / "labels.csv").query("split == @split")
+    return [
+        Masked(folder / row["image"], [folder / name for name in row[LESIONS].dropna()])
+        for _, row in rows.iterrows()
+    ]
 
 
 def frozen_model(backbone: str, data: Path, out: Path) -> Path:
@@ -72,7 +85,7 @@ class Judge:
         self.frame = frame_of(case.path, 1024)
         self.placement = placement_of(case.path, self.how, self.frame)
         self.field = self.placement.on_picture(np.ones((self.how.side,) * 2, np.float32)) > 0
-        self.lesions = np.any([decode(file).rgb.any(axis=-1) for file in case.layers[0]], axis=0)
+        self.lesions = np.any([decode(file).rgb.any(axis=-1) for file in case.masks], axis=0)
         self.square = self.how.square(case.path)
         self.erased = blurred(self.square, self.how, DELETION_BLUR)
         self.whole = self.score(self.square)
@@ -105,7 +118,7 @@ def measure(
     title: str, folder: Path, cases: list[Masked], options: argparse.Namespace
 ) -> Iterator[str]:
     card, rng = Card.read(folder), np.random.default_rng(0)
-    name = "1" if card.task == "screening" else "referable"
+    name = "1" if card.is_screener else "referable"
     run = Runner(folder, card.graphs["encoder"], concurrent=False)
     default = Explainer(folder)
     explainers = {f"{TITLES[default.method]} (default)": default}
@@ -150,7 +163,7 @@ def main() -> None:
     parser.add_argument("--photographs", type=int, help="only the first so many")
     parser.add_argument("--overlap", action="store_true", help="look for them among idrid's rows")
     options = parser.parse_args()
-    cases = read_masked(options.data, {"idrid_lesions": [LESIONS]}, options.split)
+    cases = read_masked(options.data / "idrid_lesions", options.split)
     cases = cases[: options.photographs]
     folders = {
         name: BUNDLED if name == "bundled" else frozen_model(name, options.data, options.out)

@@ -67,3 +67,12 @@ def test_retfounds_dinov2_embeds_with_its_normalised_patch_mean(tmp_path):
     images = torch.rand(2, 3, 224, 224)
     wanted = torch.nn.LayerNorm(64, eps=1e-6)(theirs.forward_features(images)[:, 1:].mean(dim=1))
     torch.testing.assert_close(load_encoder(path)[0](images), wanted, atol=1e-4, rtol=1e-4)
+
+
+def test_the_bundled_encoder_gives_the_same_features_everywhere(example_photo):
+    [wanted] = retinakit.embed(example_photo).table.filter(like="feature_").to_numpy()
+    encode, _ = embedder("bundled", fundus=True, device="cpu")
+    np.testing.assert_allclose(encode(example_photo), wanted, atol=2e-3)
+    network, transform = load_encoder()
+    [features] = network(transform(example_photo)[None]).detach()
+    np.testing.assert_allclose(features, wanted, atol=2e-3)

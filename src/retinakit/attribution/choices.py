@@ -17,9 +17,9 @@ TITLES: dict[AttributionMethod, str] = {
 }
 # These share out a score's difference from reference pictures, so their maps have both signs.
 ADDITIVE: tuple[AttributionMethod, ...] = ("deepshap", "expected-gradients")
-# The first that fits is the default. Cen's CAM fits no network that Grad-CAM does not, and
-# marked regions that mattered less on validation photographs.
-PREFERRED: tuple[AttributionMethod, ...] = ("relprop", "grad-cam", "expected-gradients")
+# The first that fits is the default. DeepSHAP found lesions best on a ResNet, and Grad-CAM on a
+# transformer, where RELPROP did no better than marking the centre.
+PREFERRED: tuple[AttributionMethod, ...] = ("deepshap", "grad-cam", "expected-gradients")
 
 REGRESSION_TARGET = "value"
 DEFAULT_STEPS = 8

@@ -28,6 +28,7 @@ from retinakit.imaging.placement import Frame, Placement, merge_views, placement
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.card import Card
 from retinakit.training.backbones.catalogue import rebuild_network
+from retinakit.training.devices import device
 from retinakit.training.network import Network
 
 
@@ -72,7 +73,9 @@ class Explainer:
         self.card = Card.read(folder)
         graphs = {name: self.card.graphs[name] for name in self.card.members}
         self._members = [
-            _Member(graph.architecture, rebuild_network(folder, name), graph.preprocessing)
+            _Member(
+                graph.architecture, rebuild_network(folder, name).to(device()), graph.preprocessing
+            )
             for name, graph in graphs.items()
         ]
         self.method, self._attributes = self._first_that_fits(method, steps)
@@ -90,7 +93,7 @@ class Explainer:
             for how in self._backgrounds
         }
         for name in names:
-            readout = readout_of(self.card, name)
+            readout = readout_of(self.card, name).to(device())
             parts = [
                 self._explain_member(member, attribute, readout, *prepared[member.preprocessing])
                 for member, attribute in zip(self._members, self._attributes, strict=True)
@@ -119,11 +122,12 @@ class Explainer:
         placement: Placement,
     ) -> Explanation:
         how = member.preprocessing
-        inputs = [torch.from_numpy(how.inputs(each)) for each in squares]  # (views, size, size, 3)
+        # Each is (views, size, size, 3).
+        inputs = [torch.from_numpy(how.inputs(each)).to(readout.device) for each in squares]
         with torch.no_grad():
             score, *others = (float((member.network(x) @ readout).mean()) for x in inputs)
         views = [attribute(own, readout, rest).detach() for own, *rest in zip(*inputs, strict=True)]
-        shares = merge_views(torch.stack(views).numpy(), how)
+        shares = merge_views(torch.stack(views).cpu().numpy(), how)
         magnitude = np.abs(shares)
         return Explanation(
             placement.on_picture(shares),

@@ -36,7 +36,8 @@ def attributor(method: AttributionMethod, network: Network, size: int, *, steps:
     )
     # These two learn only by running whether they fit.
     trial = 255 * torch.rand(size, size, 3, generator=torch.Generator().manual_seed(0))
-    attribute(trial, torch.eye(network.head.out_features)[0], [trial])
+    trial = trial.to(network.mean.device)
+    attribute(trial, torch.eye(network.head.out_features).to(trial)[0], [trial])
     return attribute
 
 

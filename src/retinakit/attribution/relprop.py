@@ -42,7 +42,7 @@ class Relprop:
         with torch.no_grad():
             relevances = self.attention_relevances(calls, readout)
         # The product of every block's (I + flow), less I, which would swamp it in float32.
-        rolled = torch.zeros(attentions[0].shape[-2:])
+        rolled = pixels.new_zeros(attentions[0].shape[-2:])
         for gradient, relevance in zip(gradients, relevances, strict=True):
             flow = (gradient * relevance)[0].relu().mean(dim=0)  # (tokens, tokens)
             rolled = rolled + flow + flow @ rolled
@@ -53,7 +53,7 @@ class Relprop:
         """(1, heads, tokens, tokens) for each block, first to last."""
         head, pooled = self._network.head, self._pooled_tokens()
         weight = (readout @ head.weight)[None]
-        of_features = through_linear(torch.ones(1), calls[head].input[0], weight)
+        of_features = through_linear(weight.new_ones(1), calls[head].input[0], weight)
         tokens = calls[self._encoder.norm].output
         relevance = torch.zeros_like(tokens)
         relevance[0, pooled] = through_mean(of_features, tokens[0, pooled])

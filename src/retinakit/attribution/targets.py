@@ -13,7 +13,7 @@ from retinakit.models.card import Card
 
 def readouts(card: Card) -> dict[str, Tensor]:
     """By name, the (outputs,) weights."""
-    if card.task == "screening":
+    if card.is_screener:
         return _screening_readouts()
     names = card.classes or [REGRESSION_TARGET]
     return dict(zip(names, torch.eye(len(names)), strict=True))

@@ -5,9 +5,9 @@ import typer
 
 import retinakit
 from retinakit.attribution.choices import DEFAULT_MAX_SIDE, DEFAULT_STEPS, AttributionMethod
-from retinakit.cli.options import Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
 from retinakit.cli.predict import Images, conclude
-from retinakit.cli.train import Slices
+from retinakit.cli.train import Device, Slices
 
 
 def explain(
@@ -15,7 +15,7 @@ def explain(
     paths: Images,
     out: Out,
     method: Annotated[
-        AttributionMethod | None, typer.Option(help="Default: the one that fits the backbone.")
+        AttributionMethod | None, typer.Option(help="Default: the best that fits the model.")
     ] = None,
     classes: Annotated[
         list[str] | None,
@@ -37,7 +37,10 @@ def explain(
     max_side: Annotated[
         int, typer.Option(help="Larger pictures are drawn reduced to so many pixels.")
     ] = DEFAULT_MAX_SIDE,
+    image: ImageColumns = None,
+    images: ImageFolder = None,
     slices: Slices = "middle",
+    device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Draw heatmaps of what a model's answers rest on."""
@@ -47,10 +50,13 @@ def explain(
         out=out,
         method=method,
         classes=classes or (),
-        background=background,
+        background=background or None,
         steps=steps,
         max_side=max_side,
+        image=image or (),
+        images=images,
         slices=slices,
+        device=device,
         overwrite=overwrite,
     )
     conclude(written)

@@ -34,7 +34,6 @@ class Encoder(nn.Module):
         """With `patch_mean`, a transformer gives the normalised mean of its patch tokens."""
         super().__init__()
         self.num_features, self.patch_mean = network.head.in_features, patch_mean
-        del network.head
         self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
@@ -68,6 +67,7 @@ def build_encoder(name: str, *, fundus: bool = True) -> tuple[Encoder, Transform
     # RETFound's authors fine-tune its DINOv2 on the class token, but embed with the patches.
     theirs = backbone.architecture == DINOV2 and "retfound" in Path(backbone.name).name.casefold()
     encoder = Encoder(network, patch_mean=theirs and backbone.preprocessing is None).eval()
+    del network.head  # an optimiser should meet no unused weights
     return encoder, Transform(how if fundus else how.without_field(), mean, std)
 
 

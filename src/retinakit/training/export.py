@@ -17,11 +17,11 @@ class WithMaps(nn.Module):
 
     def __init__(self, network: Network, size: int) -> None:
         super().__init__()
-        self.network = network.cpu().eval()
+        self.network = network.eval()
         # A class token or a hidden layer after pooling leaves no exact map: it gets one cell.
         with torch.no_grad():
             noise = torch.rand(1, size, size, 3, generator=torch.Generator().manual_seed(0))
-            feature_maps = network.feature_maps(255 * noise)
+            feature_maps = network.feature_maps(255 * noise.to(network.mean.device))
             features, cells = network.pool(feature_maps), self.cells(feature_maps)
         self.exact = cells.shape[-1] == features.shape[-1] and torch.allclose(
             cells.mean(dim=(1, 2)), features, atol=1e-3 * features.abs().max().item()
@@ -59,7 +59,7 @@ def as_grid(encoder: nn.Module, maps: Tensor) -> Tensor:
 
 
 def export_graph(network: Network, size: int, path: Path) -> None:
-    export_module(WithMaps(network, size), size, path, WithMaps.NAMES)
+    export_module(WithMaps(network.cpu(), size), size, path, WithMaps.NAMES)
 
 
 def export_module(module: nn.Module, size: int, path: Path, outputs: Sequence[str]) -> None:

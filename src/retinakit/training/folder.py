@@ -13,11 +13,13 @@ from retinakit.errors import RetinakitError
 from retinakit.files import checksum
 from retinakit.models.calibration import Calibration
 from retinakit.models.card import Card, Graph, TrainingSource
+from retinakit.models.outliers import OutlierTest
 from retinakit.models.runner import Runner
 from retinakit.training.export import export_graph
 from retinakit.training.supervised.member import Member, ensemble_logits
 
 _CHECKED_IMAGES = 3
+_OUTLIER_SAMPLE = 512
 _TOLERANCE = 2e-3
 
 
@@ -40,6 +42,7 @@ def card_of(members: Sequence[Member]) -> Card:
         graphs={},
         members=["encoder", *(f"member-{place}" for place in range(2, len(members) + 1))],
         calibration=_calibration(members),
+        outliers=_outlier_test(members[0]),
         training_data=inherited | training_source(job.dataset.source, len(job.train)),
         figures={"validation": {x.backbone.name: dict(x.best.figures) for x in members}},
         recipe=job.recipe.model_dump(mode="json"),
@@ -85,6 +88,14 @@ def _calibration(members: Sequence[Member]) -> Calibration:
     return Calibration(thresholds={"referable": threshold}, referable_classes=[positive])
 
 
+def _outlier_test(member: Member) -> OutlierTest:
+    job = member.job
+    rows = np.random.default_rng(job.recipe.seed).permutation(job.train)[:_OUTLIER_SAMPLE].tolist()
+    return OutlierTest.fit(
+        member.features(rows, one_view=True)[:, 0], member.features(job.val)[:, 0]
+    )
+
+
 def _graph(member: Member, folder: Path, name: str) -> Graph:
     path, preprocessing = folder / f"{name}.onnx", member.preprocessing
     export_graph(member.network, preprocessing.size, path)
@@ -96,7 +107,7 @@ def _graph(member: Member, folder: Path, name: str) -> Graph:
         precision="float32",
         preprocessing=preprocessing,
     )
-    run, network = Runner(folder, graph, concurrent=False), member.network.eval()
+    run, network = Runner(folder, graph, concurrent=False), member.network.cpu().eval()
     for row in member.job.val[:_CHECKED_IMAGES]:
         pixels = preprocessing.inputs(member.squares[row])[0]
         with torch.no_grad():

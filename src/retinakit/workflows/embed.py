@@ -53,7 +53,7 @@ def embed(
     sources = as_sources(paths, image=image, images=images)
     name, scans = portable(str(backbone)), collect_scans(sources, slices)
     # A user's own model keeps the preprocessing that it was trained with.
-    own = (folder := model_folder(name)) is not None and Card.read(folder).task != "screening"
+    own = (folder := model_folder(name)) is not None and not Card.read(folder).is_screener
     fundus = own or mostly_fundus([scan.input.path for scan in scans])
     if folder and not device and (scheduler or len(scans) < _WORTH_A_GPU or not find_spec("torch")):
         device = "cpu"

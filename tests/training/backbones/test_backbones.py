@@ -2,15 +2,16 @@ import argparse
 import os
 
 import numpy as np
+import onnx
 import pytest
 import timm
 import torch
 from huggingface_hub.errors import LocalEntryNotFoundError, XetDownloadError
-from retinakit.training.quantise import quantised
 
 from retinakit import RetinakitError
+from retinakit.files import checksum
 from retinakit.imaging.preprocessing import Preprocessing
-from retinakit.models.card import Card, Graph, checksum
+from retinakit.models.card import Card, Graph
 from retinakit.models.runner import Runner
 from retinakit.training.backbones import weights
 from retinakit.training.backbones.catalogue import SHORT_NAMES, find_backbone, rebuild_network
@@ -166,6 +167,12 @@ def test_layer_decay_is_retfounds(tmp_path, mae):
         assert group_of[id(parameter)]["weight_decay"] == 0.05 * decays
 
 
+def test_vit_huge_has_sixteen_heads(tmp_path):
+    shapes = {"patch_embed.proj.weight": (1280, 3, 1, 1), "pos_embed": (1,), "blocks.0.x": (1,)}
+    path = save_mae(tmp_path / "huge.pth", {name: torch.zeros(x) for name, x in shapes.items()})
+    assert find_backbone(path).options["num_heads"] == 16
+
+
 def test_names():
     assert all(timm.get_pretrained_cfg(name).has_weights for name in SHORT_NAMES.values())
     assert find_backbone("CLIP ViT-B/16").architecture == SHORT_NAMES["clip_vit_b16"]
@@ -212,14 +219,19 @@ def test_a_model_folder_gives_its_network_back(tmp_path, mae, name, cells):
     assert larger(torch.zeros(1, 96, 96, 3)).shape == (1, 7)
 
 
-def test_an_int8_graph_gives_its_network_back(tmp_path):
-    backbone = find_backbone("test_convnext", pretrained=False)
-    network = with_random_head(backbone, 64)
-    for name, parameter in network.named_parameters():
-        if name.endswith("gamma"):  # as initialised, it would hide the quantised layers
-            parameter.data.fill_(1)
-    pixels = 255 * torch.rand(32, 64, 64, 3)
-    run = write_folder(tmp_path, quantised(network, [pixels]), backbone, 64)
-    rebuilt = rebuild_network(tmp_path)(pixels).detach().numpy()
-    int8 = np.stack([run(each.numpy()).logits for each in pixels])
-    assert np.abs(rebuilt - int8).mean() < 0.1 * int8.std(axis=0).mean()
+def test_the_int8_layers_of_a_format_1_graph_come_back_as_floats(tmp_path):
+    generator = np.random.default_rng(0)
+    parts = {"levels": generator.integers(-63, 64, (4, 3, 1, 1), dtype=np.int8)}
+    shapes = {"step": (4,), "gain": (1, 3, 1, 1), "offset": (1, 3, 1, 1), "bias": (4,)}
+    parts |= {name: generator.random(shape, np.float32) for name, shape in shapes.items()}
+    tensors = [onnx.numpy_helper.from_array(x, f"network.0.{name}") for name, x in parts.items()]
+    content = onnx.helper.make_graph([], "int8", [], [], tensors)
+    onnx.save(onnx.helper.make_model(content), path := tmp_path / "encoder.onnx")
+    how = {"architecture": "", "precision": "int8", "preprocessing": Preprocessing(size=1)}
+    graph = Graph(file=path.name, sha256=checksum(path), **how)
+    layer = torch.nn.Sequential(torch.nn.Linear(3, 4))
+    layer.load_state_dict(weights.graph_weights(tmp_path, graph, layer))
+    inputs = generator.random(3, np.float32)
+    scaled = inputs * parts["gain"].ravel() + parts["offset"].ravel()
+    wanted = parts["levels"][..., 0, 0] @ scaled * parts["step"] + parts["bias"]
+    np.testing.assert_allclose(layer(torch.from_numpy(inputs)).detach(), wanted, rtol=1e-4)

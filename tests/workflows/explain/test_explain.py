@@ -8,6 +8,7 @@ import retinakit
 from retinakit.models.card import Card
 from tests.attribution.spots import peak, photograph, write_folder
 from tests.dicom_files import write_dicom
+from tests.training.meta_device import meta_gpu
 from tests.training.toy import read, tiny, write_dataset
 
 # In the frame below, whose field of 200 px starts at 90, 20.
@@ -50,7 +51,7 @@ def assert_marks_the_spots(out, maps):
 def test_the_predicted_classes_are_drawn_on_the_photograph(model, photo, tmp_path):
     rows, maps = explained(model, photo, out := tmp_path / "out")
     assert list(rows.loc[0, ["prediction", "classes"]]) == ["blue;green"] * 2
-    assert rows["method"][0] == "grad-cam"
+    assert rows["method"][0] == "deepshap"
     assert_marks_the_spots(out, maps)
     with Image.open(path := out / maps["overlay"][0]) as overlay, Image.open(photo) as original:
         assert not overlay.info and b"4711" not in path.read_bytes()
@@ -61,7 +62,7 @@ def test_the_predicted_classes_are_drawn_on_the_photograph(model, photo, tmp_pat
 @pytest.mark.parametrize(
     ("kinds", "preprocessing", "default"),
     [
-        (["registers"], {}, "relprop"),
+        (["registers"], {}, "grad-cam"),
         (["resnet", "pooled"], {"zoom": 1.15, "views": "six"}, "grad-cam"),
     ],
 )
@@ -70,6 +71,16 @@ def test_each_backbone_gets_a_fitting_default(kinds, preprocessing, default, pho
     rows, maps = explained(folder, photo, out := tmp_path / "out", classes=list(PLACES))
     assert rows["method"][0] == default
     assert_marks_the_spots(out, maps)
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"), [("resnet", "deepshap"), ("resnet", "grad-cam"), ("pooled", "relprop")]
+)
+def test_explaining_keeps_every_tensor_on_the_gpu(kind, method, photo, tmp_path):
+    folder = write_folder(tmp_path / "model", kind)
+    with meta_gpu() as gpu:
+        rows, _ = explained(folder, photo, tmp_path / "out", method=method, classes="blue")
+    assert gpu.operations and rows["method"][0] == method
 
 
 def test_deepshap_still_adds_up_over_members_views_and_placing(photo, tmp_path):
@@ -151,8 +162,9 @@ def test_failed_inputs_keep_their_rows_and_earlier_results_are_safe(cli, model, 
     assert cli("explain", model, photo, "--out", out)[0] == 2
     code, printed = cli("explain", model, out / "overlays", "--out", out, "--overwrite")
     assert code == 2 and "where results go" in printed and len([*out.glob("overlays/*")]) == 2
+    (out / "overlays" / "mine.png").touch()
     assert cli("explain", model, photo, "--out", out, "--overwrite", "--class", "blue")[0] == 0
-    assert len([*out.glob("overlays/*")]) == 1
+    assert sorted(x.stem for x in out.glob("overlays/*")) == ["0001-eye-1-blue", "mine"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import timm
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import retinakit
@@ -330,3 +331,19 @@ def test_training_keeps_every_tensor_on_the_gpu(table, splits, tmp_path, monkeyp
         train(table, tmp_path, recipe, splits=splits, say=said.append)
     assert gpu.operations and "Device: meta:0, training in float32." in said
     assert any("stage 1" in line for line in said)
+
+
+def test_a_picture_far_from_the_training_data_gets_no_prediction(table, splits, tmp_path):
+    train(table, tmp_path, tiny(backbones=["test_resnet"]), splits=splits)
+    noise = np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype=np.uint8)
+    Image.fromarray(noise).save(far := tmp_path / "far.png")
+    rows = retinakit.predict(tmp_path / "model", [far, table.parent / "images/40.png"]).table
+    assert list(rows["status"]) == ["not_fundus", "graded"] and rows["prediction"][0] == ""
+
+
+def test_both_eyes_of_a_row_stay_in_one_split(table, tmp_path):
+    rows = read(table)
+    wide = rows[["label"]][::2].assign(Left=rows["image"][::2], Right=list(rows["image"][1::2]))
+    options = {"image": ["Left", "Right"], "images": table.parent, "report": False}
+    found = retinakit.train(wide, out=tmp_path, recipe=tiny(), **options).table
+    assert set(found["patient"].value_counts()) == {2}

@@ -9,8 +9,9 @@ from safetensors.torch import save_file
 from torch import nn
 
 from retinakit.errors import RetinakitError
+from retinakit.files import checksum
 from retinakit.imaging.preprocessing import Preprocessing
-from retinakit.models.card import TrainingSource, checksum
+from retinakit.models.card import TrainingSource
 from retinakit.settings import Settings, faults_named
 
 RECORD, ENCODER, DECODER = "backbone.json", "encoder.safetensors", "decoder.safetensors"

@@ -24,7 +24,8 @@ Weights: TypeAlias = dict[str, Tensor]
 Options: TypeAlias = dict[str, int | float | str]
 
 MAE, DINOV2 = "vit_large_patch16_224.mae", "vit_large_patch14_dinov2.lvd142m"
-_HEAD_WIDTH = 64
+# The weights' shapes do not tell the number of heads. From ViT-H up, they are wider than 64.
+_HEAD_WIDTH, _HEADS_BY_WIDTH = 64, {1280: 16, 1408: 16, 1664: 16}
 _NOT_ENCODER = re.compile(r"decoder_|mask_token|head\.|dino_head\.|ibot_head\.")
 _DECODER = re.compile(r"decoder_|mask_token|norm\.")
 
@@ -93,7 +94,7 @@ def read_checkpoint(path: Path) -> tuple[str, Options, Weights]:
         "patch_size": patch,
         "embed_dim": width,
         "depth": max(blocks) + 1,
-        "num_heads": max(1, width // _HEAD_WIDTH),
+        "num_heads": _HEADS_BY_WIDTH.get(width, max(1, width // _HEAD_WIDTH)),
     }
     if "blocks.0.ls1.gamma" in weights:
         return DINOV2, options, weights

@@ -19,6 +19,7 @@ from retinakit.errors import RetinakitError
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.progress import track
 from retinakit.training.backbones.catalogue import Backbone, find_backbone
+from retinakit.training.depthwise import keep_depthwise_in_float32
 from retinakit.training.devices import device, mixed_precision
 from retinakit.training.features import features_of
 from retinakit.training.loop import Batch, fit
@@ -55,6 +56,7 @@ def build_method(
             method = MaskedAutoencoder(backbone, recipe, preprocessing)
         case JointRecipe():
             method = JOINT_METHODS[recipe.method](backbone, recipe, preprocessing)
+    keep_depthwise_in_float32(method)
     share_batch_norm(method, device())
     return method
 

@@ -21,6 +21,7 @@ from retinakit.models.predictor import mean_logits
 from retinakit.progress import track
 from retinakit.training.backbones.catalogue import Backbone
 from retinakit.training.crops import cached_squares
+from retinakit.training.depthwise import keep_depthwise_in_float32
 from retinakit.training.devices import device, mixed_precision
 from retinakit.training.features import features_of
 from retinakit.training.files import written_whole
@@ -89,10 +90,14 @@ class Member:
     def merit(self, check: Check) -> tuple[float, float]:
         return merit(check.figures, self.job.recipe.select_by)
 
+    def features(self, rows: Sequence[int], *, one_view: bool = False) -> NDArray[np.float32]:
+        """The (rows, views, width) pooled features of these rows."""
+        how = self._one_view if one_view else self.preprocessing
+        return features_of(self.network, how, self.squares, rows, self.job.cache)
+
     def logits(self, rows: Sequence[int]) -> NDArray[np.float32]:
         """(rows, views, outputs)"""
-        features = features_of(self.network, self.preprocessing, self.squares, rows, self.job.cache)
-        return self._through_head(features)
+        return self._through_head(self.features(rows))
 
     def probe(self, train: list[int], val: list[int]) -> None:
         """Tune the head on frozen features."""
@@ -102,9 +107,7 @@ class Member:
     def _tune_head(self, train: list[int], val: list[int]) -> tuple[float, dict[str, float]]:
         """Gives the training loss and the validation figures."""
         objective, truth = self.job.objective, self.job.dataset.truth
-        features = features_of(
-            self.network, self._one_view, self.squares, train + val, self.job.cache
-        )
+        features = self.features(train + val, one_view=True)
         seen, unseen = torch.tensor(features[:, 0]).tensor_split([len(train)])
         targets, val_targets = (objective.targets(truth[rows]) for rows in (train, val))
         weight, bias = once(
@@ -148,7 +151,7 @@ class Member:
     ) -> list[dict[str, Any]]:
         job, stage = self.job, plan.stage
         self.network.freeze(stage.frozen)
-        self.network.to(device())
+        keep_depthwise_in_float32(self.network.to(device()))
         batches = Batches(
             self.squares,
             job.train,

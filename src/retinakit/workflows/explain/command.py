@@ -14,16 +14,18 @@ from retinakit.attribution.choices import (
     AttributionMethod,
 )
 from retinakit.clinical.grading import Status
-from retinakit.datasets.inputs import Paths, StrPath
 from retinakit.errors import RetinakitError, UnreadableImageError
+from retinakit.files import StrPath
 from retinakit.imaging.decode import ImageSource, decode
 from retinakit.imaging.oct import Slices
 from retinakit.imaging.placement import frame_of
 from retinakit.models.card import Card, model_folder
 from retinakit.predictions.writing import failed
+from retinakit.progress import say
 from retinakit.reports.overlay import draw_overlay
-from retinakit.runs.output import claim_output
+from retinakit.runs.output import Output
 from retinakit.runs.scans import Scan, Written, collect_scans, each_scan
+from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import write_table
 from retinakit.workflows.explain.files import (
     MAPS,
@@ -48,62 +50,67 @@ _SMALLEST_SIDE = 32
 
 def explain(
     model: StrPath,
-    paths: Paths,
+    paths: Sources,
     *,
     out: StrPath,
     method: AttributionMethod | None = None,
     classes: str | Sequence[str] = (),
-    background: Paths | None = None,
+    background: Sources | None = None,
     steps: int = DEFAULT_STEPS,
     max_side: int = DEFAULT_MAX_SIDE,
+    image: str | Sequence[str] = (),
+    images: StrPath | None = None,
     slices: Slices = "middle",
+    device: str | None = None,
     overwrite: bool = False,
 ) -> Written:
-    """An overlay and a raw map for each input and class, and a row for each input.
+    """Write an overlay and a raw map for each input and class, and a row for each input.
 
-    `classes` defaults to those predicted, and `method` to one that fits the backbone. DeepSHAP and
+    `classes` defaults to those predicted, and `method` to the best that fits. DeepSHAP and
     expected gradients compare with the `background` pictures, or else with blurred copies; `steps`
     is the number of gradients on the way to each. Pictures are reduced to `max_side` pixels.
     """
     require_training("Explaining")
     from retinakit.attribution.explainer import Explainer
     from retinakit.attribution.targets import readout_of
+    from retinakit.training.devices import describe_device, using_device
 
     if max_side < _SMALLEST_SIDE:
         raise RetinakitError(f"--max-side must be at least {_SMALLEST_SIDE}, not {max_side}.")
     folder, out = model_folder(str(model)) or Path(model), Path(out)
-    card, scans = Card.read(folder), collect_scans(paths, slices)
+    sources = as_sources(paths, image=image, images=images)
+    card, scans = Card.read(folder), collect_scans(sources, slices)
     chosen = list(dict.fromkeys([classes] if isinstance(classes, str) else map(str, classes)))
     for name in chosen:
         readout_of(card, name)
-    others = collect_scans(background, "middle") if background else []
-    refuse_own_output(out, (scan.input.path for scan in [*scans, *others]))
-    explainer = Explainer(folder, method, background=_background(others), steps=steps)
-    answer = answerer(folder, concurrent=False)
-    claim_output(out, [TABLE, MAPS_TABLE, OVERLAYS, MAPS], overwrite=overwrite)
-
-    batch = _Batch(explainer, out, chosen, max_side)
-    answers = each_scan(lambda source: (source, answer(source)), scans, "Explaining")
-    # Predictions come from other threads; a network with hooks on it serves only this one.
-    done = [batch.record(n, scan, outcome) for n, (scan, outcome) in enumerate(answers, 1)]
+    others = [] if background is None else collect_scans(background, "middle")
+    files = [scan.input.path for scan in [*scans, *others]]
+    refuse_own_output(out, files)
+    names, inputs = [TABLE, MAPS_TABLE, OVERLAYS, MAPS], [*sources, *files]
+    output = Output(out, names, overwrite=overwrite, inputs=inputs)
     key = ["image", *["slice"] * any(scan.slice for scan in scans)]
-    map_rows = (row for each in done for row in each.maps)
-    write_table(out / MAPS_TABLE, [*key, *_MAP_COLUMNS, "overlay", "map"], map_rows)
-    write_table(out / TABLE, [*key, *_COLUMNS], (each.row for each in done))
+    with using_device(device, "Choose --method grad-cam, which needs the least."):
+        explainer = Explainer(folder, method, background=_background(others), steps=steps)
+        answer = answerer(folder, concurrent=False)
+        say(describe_device())
+        # The answer decodes for itself, at reduced size, so that it is exactly `predict`'s.
+        answers = each_scan(lambda source: (decode(source), answer(source)), scans, "Explaining")
+        with output.writing() as results:
+            batch = _Batch(explainer, results, chosen, max_side)
+            # Predictions come from other threads; a network with hooks on it serves only this one.
+            done = [batch.record(n, scan, outcome) for n, (scan, outcome) in enumerate(answers, 1)]
+            map_rows = (row for each in done for row in each.maps)
+            write_table(results / MAPS_TABLE, [*key, *_MAP_COLUMNS, "overlay", "map"], map_rows)
+            write_table(results / TABLE, [*key, *_COLUMNS], (each.row for each in done))
     problems = [(str(x.row["image"]), str(x.row["reason"])) for x in done if not x.maps]
     return Written(out / TABLE, len(scans), problems)
 
 
 def _background(scans: Sequence[Scan]) -> list[ImageSource]:
-    """Spread over all that were given, which may be sorted by class."""
-
-    def readable(source: ImageSource) -> ImageSource:
-        decode(source, min_side=_SMALLEST_SIDE)
-        return source
-
+    """Reference pictures from across all that were given, which may be sorted by class."""
     places = np.linspace(0, len(scans) - 1, min(len(scans), _MOST_BACKGROUND)).round().astype(int)
     pictures = []
-    for scan, picture in each_scan(readable, [scans[place] for place in places], "Background"):
+    for scan, picture in each_scan(decode, [scans[place] for place in places], "Background"):
         if isinstance(picture, UnreadableImageError):
             raise RetinakitError(f"The background picture {scan.input.name}: {picture}.")
         pictures.append(picture)

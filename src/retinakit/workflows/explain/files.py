@@ -20,10 +20,9 @@ def file_stem(number: int, scan: Scan, place: int, name: str) -> str:
 
 
 def refuse_own_output(out: Path, inputs: Iterable[Path]) -> None:
-    """`--overwrite` empties these folders, which must not take a photograph with it."""
+    """Refuse inputs among the results, where an earlier run's overlays would pass for them."""
     ours = [(out / name).resolve() for name in (OVERLAYS, MAPS, TABLE, MAPS_TABLE)]
     for path in inputs:
-        # A link inside them is lost too, wherever it leads.
         places = (path.resolve(), path.parent.resolve())
         if any(place.is_relative_to(folder) for place in places for folder in ours):
             raise RetinakitError(f"The input {path} lies where results go. Choose another --out.")

@@ -39,7 +39,7 @@ def captions(card: Card, answer: Answer, name: str, method: AttributionMethod) -
 
 
 def _title(card: Card, name: str) -> str:
-    if card.task != "screening":
+    if not card.is_screener:
         return name
     return f"{name} {' / '.join(CONDITION_BY_ID[x].name for x in _parts(card, name))}"
 
@@ -54,7 +54,7 @@ def _parts(card: Card, name: str) -> list[str]:
 def _called(card: Card, answer: Answer) -> list[str]:
     # Not split at semicolons, which a class's name may hold.
     prediction = str(answer["prediction"])
-    if card.task not in ("multilabel", "screening"):
+    if not (card.is_screener or card.task == "multilabel"):
         return [prediction]
     return [name for name in card.classes if f";{name};" in f";{prediction};"]
 

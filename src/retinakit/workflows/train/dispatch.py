@@ -66,6 +66,8 @@ def carry_out(request: Request, recipe: AnyRecipe) -> None:
         if not start_accelerator().is_main_process:
             request = replace(request, say=lambda _: None)
         starts = recipe.backbones if isinstance(recipe, Recipe) else [recipe.backbone]
+        if isinstance(recipe, ScreenerRecipe) and recipe.teacher:
+            starts = [*starts, recipe.teacher]
         model = (request.out / "model").resolve()
         if any(x.resolve().is_relative_to(model) for name in starts for x in deciding_files(name)):
             raise RetinakitError(

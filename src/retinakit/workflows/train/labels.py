@@ -65,11 +65,10 @@ class TrainedModel:
         names = {name: names[name] for name in others}
         columns = ["image", *_truth(dataset, 0), *result_columns(card), *names.values()]
         given, table = dataset.table.iloc[list(rows)].to_dict("records"), []
-        for row, cells, logits in zip(
-            rows, given, ensemble_logits(self.members, rows), strict=True
-        ):
+        outputs = zip(ensemble_logits(self.members, rows), first.features(rows)[:, 0], strict=True)
+        for row, cells, (logits, features) in zip(rows, given, outputs, strict=True):
             blank = is_blank(first.squares[row])
-            answer = failed(card, Note.BLANK) if blank else predicted(card, logits)
+            answer = failed(card, Note.BLANK) if blank else predicted(card, logits, features)
             whole = renamed(cells, names) | _truth(dataset, row) | answer
             table.append({name: whole[name] for name in columns})
         return table
