@@ -13,13 +13,13 @@ from retinakit.errors import RetinakitError
 from retinakit.files import checksum
 from retinakit.models.calibration import Calibration
 from retinakit.models.card import Card, Graph, TrainingSource
-from retinakit.models.outliers import OutlierTest
+from retinakit.models.outliers import OutlierTest, appearance
 from retinakit.models.runner import Runner
 from retinakit.training.export import export_graph
 from retinakit.training.supervised.member import Member, ensemble_logits
 
 _CHECKED_IMAGES = 3
-_OUTLIER_SAMPLE = 512
+_SAMPLE = 2000  # the most pictures of a split that the outlier test is fitted on
 _TOLERANCE = 2e-3
 
 
@@ -89,11 +89,11 @@ def _calibration(members: Sequence[Member]) -> Calibration:
 
 
 def _outlier_test(member: Member) -> OutlierTest:
-    job = member.job
-    rows = np.random.default_rng(job.recipe.seed).permutation(job.train)[:_OUTLIER_SAMPLE].tolist()
-    return OutlierTest.fit(
-        member.features(rows, one_view=True)[:, 0], member.features(job.val)[:, 0]
+    train, val = (
+        np.array([appearance(member.squares[row]) for row in rows[:: 1 + len(rows) // _SAMPLE]])
+        for rows in (member.job.train, member.job.val)
     )
+    return OutlierTest.fit(train, val)
 
 
 def _graph(member: Member, folder: Path, name: str) -> Graph:

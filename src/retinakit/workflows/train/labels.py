@@ -13,6 +13,7 @@ from retinakit.datasets.listing import SPLITS
 from retinakit.datasets.targets import Task
 from retinakit.imaging.preprocessing import is_blank
 from retinakit.models.card import Card
+from retinakit.models.outliers import appearance
 from retinakit.predictions.writing import (
     failed,
     passed_through,
@@ -65,10 +66,12 @@ class TrainedModel:
         names = {name: names[name] for name in others}
         columns = ["image", *_truth(dataset, 0), *result_columns(card), *names.values()]
         given, table = dataset.table.iloc[list(rows)].to_dict("records"), []
-        outputs = zip(ensemble_logits(self.members, rows), first.features(rows)[:, 0], strict=True)
-        for row, cells, (logits, features) in zip(rows, given, outputs, strict=True):
-            blank = is_blank(first.squares[row])
-            answer = failed(card, Note.BLANK) if blank else predicted(card, logits, features)
+        outputs = ensemble_logits(self.members, rows)
+        for row, cells, logits in zip(rows, given, outputs, strict=True):
+            if is_blank(square := first.squares[row]):
+                answer = failed(card, Note.BLANK)
+            else:
+                answer = predicted(card, logits, appearance(square))
             whole = renamed(cells, names) | _truth(dataset, row) | answer
             table.append({name: whole[name] for name in columns})
         return table
