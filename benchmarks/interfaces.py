@@ -24,7 +24,7 @@ from interfaces_inputs import Inputs
 from service import served, upload_all
 from timing import RETINAKIT, Cost, timed
 
-from retinakit.datasets.inputs import images_in
+from retinakit.datasets.folders import images_in
 from retinakit.parallel import core_count
 from retinakit.service.access.actors import COMMAND_LINE
 from retinakit.service.access.sites import issue_token

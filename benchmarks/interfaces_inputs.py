@@ -19,7 +19,7 @@ from screening import link_as_patients
 from service import fill
 from timing import RETINAKIT
 
-from retinakit.datasets.inputs import images_in
+from retinakit.datasets.folders import images_in
 from retinakit.service.access.actors import COMMAND_LINE
 from retinakit.service.access.sites import issue_token
 from retinakit.service.programme import Programme

@@ -10,7 +10,7 @@ from PIL import Image
 import retinakit
 from retinakit.models.calibration import Calibration, Conformal
 from retinakit.models.card import Card
-from retinakit.models.outliers import OutlierTest
+from retinakit.models.outliers import OutlierTest, appearance
 from retinakit.training.backbones import catalogue as backbones
 from tests.batch_jobs import write_small_model
 from tests.dicom_files import write_dicom
@@ -60,8 +60,9 @@ def test_a_dataframe_gives_a_dataframe_and_no_files(mixed, tmp_path, monkeypatch
 
 def test_a_picture_far_from_the_training_data_gets_no_prediction(tmp_path):
     folder, rng = write_small_model(tmp_path / "small"), np.random.default_rng(0)
-    reddish = rng.normal((170, 80, 30), 10, (2, 50, 3))  # its features are the mean colours
-    Card.read(folder).model_copy(update={"outliers": OutlierTest.fit(*reddish)}).write(folder)
+    reddish = rng.normal((170, 80, 30), 5, (20, 16, 16, 3)).astype(np.uint8)
+    test = OutlierTest.fit(*np.split(np.array(list(map(appearance, reddish))), 2))
+    Card.read(folder).model_copy(update={"outliers": test}).write(folder)
     for name, colour in (("near", (170, 80, 30)), ("far", (30, 80, 170))):
         pixels = rng.normal(colour, 5, (16, 16, 3)).astype(np.uint8)
         Image.fromarray(pixels).save(tmp_path / f"{name}.png")

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from retinakit.clinical.grading import Note
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
+from retinakit.imaging.pixels import RGB
 from retinakit.imaging.preprocessing import Preprocessing, is_blank
 from retinakit.models.card import Card
+from retinakit.models.outliers import appearance
 from retinakit.models.runner import Outputs, Runner
 
 
@@ -25,30 +27,38 @@ class Predictor:
             self._members.append((preprocessing, Runner(folder, graph, concurrent=concurrent)))
 
     def answer(self, source: ImageSource) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-        """The (outputs,) logits before calibration, and the first member and view's features.
+        """The (outputs,) logits before calibration, and the picture's `appearance`.
 
         For regression, the logit is the value itself.
         """
-        passes = [view for member in self._run(source) for view in member]
+        outputs, square = self._run(source)
+        passes = [view for member in outputs for view in member]
         logits = mean_logits(np.array([each.logits for each in passes]), self.card.task)
-        return logits, passes[0].features
+        return logits, appearance(square)
 
     def features(self, source: ImageSource) -> NDArray[np.float32]:
         """The pooled features, averaged over views, with one member's after another's."""
-        means = [np.mean([view.features for view in member], 0) for member in self._run(source)]
-        return np.concatenate(means)
+        outputs, _ = self._run(source)
+        return np.concatenate([np.mean([view.features for view in each], 0) for each in outputs])
 
-    def _run(self, source: ImageSource) -> list[list[Outputs]]:
-        inputs = {how: inputs_of(source, how) for how in {how for how, _ in self._members}}
-        return [[run(pixels) for pixels in inputs[how]] for how, run in self._members]
+    def _run(self, source: ImageSource) -> tuple[list[list[Outputs]], RGB]:
+        """Each member's outputs for each view, and the first member's square."""
+        squares = {how: _square_of(source, how) for how in {how for how, _ in self._members}}
+        inputs = {how: how.inputs(square) for how, square in squares.items()}
+        outputs = [[run(pixels) for pixels in inputs[how]] for how, run in self._members]
+        return outputs, squares[self._members[0][0]]
 
 
 def inputs_of(source: ImageSource, preprocessing: Preprocessing) -> NDArray[np.float32]:
     """The (views, size, size, 3) inputs for a picture. A blank picture is refused."""
+    return preprocessing.inputs(_square_of(source, preprocessing))
+
+
+def _square_of(source: ImageSource, preprocessing: Preprocessing) -> RGB:
     square = preprocessing.square(source)
     if is_blank(square):  # a network would still answer, and might say "healthy"
         raise UnreadableImageError(Note.BLANK)
-    return preprocessing.inputs(square)
+    return square
 
 
 def mean_logits(logits: NDArray[np.floating], task: str) -> NDArray[np.float64]:

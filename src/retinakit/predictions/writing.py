@@ -33,13 +33,13 @@ def result_columns(card: Card) -> list[str]:
 
 
 def predicted(
-    card: Card, logits: NDArray[np.float64], features: NDArray[np.float32] | None = None
+    card: Card, logits: NDArray[np.float64], appearance: NDArray[np.float32] | None = None
 ) -> dict[str, object]:
     """The cells for a picture with these logits, after calibration.
 
-    It gets no answer if the `features` of its first member and view lie far from the training data.
+    It gets no answer if its `appearance` lies far from the training data.
     """
-    if card.outliers and features is not None and card.outliers.rejects(features):
+    if card.outliers and appearance is not None and card.outliers.rejects(appearance):
         return failed(card, outliers.REASON) | {"status": Status.NOT_FUNDUS}
     graded = {"status": Status.GRADED, "reason": "", "model": _model_cell(card)}
     if card.task == "regression":

@@ -29,10 +29,6 @@ if TYPE_CHECKING:
 _MOST_CRASHES = 3
 
 
-def Destination(out: Path, outputs: Sequence[str], overwrite: bool) -> Output:
-    return Output(out, outputs, overwrite=overwrite)
-
-
 @contextmanager
 def run_batch(
     job: BatchJob,

@@ -64,6 +64,7 @@ class Output:
                 shutil.rmtree(abandoned, ignore_errors=True)
 
     def _publish(self, new: Path, old: Path) -> None:
+        (new / RECORD).unlink(missing_ok=True)  # that of a command which ran inside this one
         written = {name: _synced(new / name) for name in _files(new, os.listdir(new))}
         self._refuse_taken()
         self._refuse_inputs([self.folder / name for name in written])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from retinakit.datasets.inputs import StrPath
+from retinakit.files import StrPath
 
 
 def as_path(path: StrPath | None) -> Path | None:
