@@ -129,6 +129,11 @@ def test_slices_of_a_volume_are_one_unit(read):
     assert table.clusters.tolist() == [0, 0, 1]
 
 
+def test_eyes_that_their_names_pair_are_one_unit(read):
+    table = read("image,label,p_a\n10_left.jpg,1,1\n10_right.jpg,0,0\n11_left.jpg,0,0")
+    assert table.clusters.tolist() == [0, 0, 1]
+
+
 def test_tables_are_aligned_or_their_difference_is_named(tmp_path):
     table = multiclass_table(9)
 

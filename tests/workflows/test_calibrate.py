@@ -219,6 +219,8 @@ def test_thresholds_that_are_not_refitted_lose_no_diseased_photograph(model):
         assert before.any() or name == "19"
         assert after[before & (results["label"] != "0.0")].all()
         assert before.sum() <= after.sum() <= (2.5 if name == "urgent" else 1.2) * before.sum() + 3
+    bare = retinakit.calibrate(results.drop(columns="oedema_score"), model=given).calibration
+    assert (bare.temperature, bare.thresholds["oedema"]) == (1, old["oedema"])
     assert new.thresholds["19"] == pytest.approx(expit(logit(0.9) / new.temperature))
 
 

@@ -156,6 +156,7 @@ def test_a_model_of_five_grades_meets_the_screener_on_its_four(diabetic, tmp_pat
     assert len(found.metrics["models"]["table 2"]["per_class"]) == 4
     assert "quadratic_kappa" in {test["metric"] for test in found.metrics["comparisons"]}
     assert found.metrics["sight_threatening_dr_comparisons"]
+    assert "McNemar" in found._repr_html_()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
         found.write(tmp_path)

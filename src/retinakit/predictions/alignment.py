@@ -20,9 +20,6 @@ def main_question(questions: Questions) -> Predictions:
     return next(iter(questions.values()))
 
 
-main_view = main_question
-
-
 def aligned(tables: Mapping[str, Questions]) -> dict[str, Questions]:
     """The tables in the first one's order. What any of them knows of patients holds for all."""
     mains = [main_question(questions) for questions in tables.values()]

@@ -122,7 +122,7 @@ def read_cases(cells: pd.Series, faults: Faults, positive: Sequence[str]) -> Flo
     ):
         raise RetinakitError(
             f"--positive {lacking[0]!r} is not in the column {cells.name} of {faults.source}, "
-            f"which holds {_listed(sorted(filter(None, texts)))}."
+            f"which holds {_listed(sorted(filter(None, texts))) or 'nothing'}."
         )
     cases = cells.isin({text for found in holding.values() for text in found})
     return np.where(~cases & by_value(cells, folded).isin(NO_LABEL), np.nan, cases)[:, None]

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from retinakit.clinical.grading import Status
-from retinakit.datasets.groups import linked_groups
+from retinakit.datasets.groups import fellow_eye_keys, linked_groups
 from retinakit.datasets.listing import (
     GROUPING_COLUMNS,
     SPLIT_SPELLINGS,
@@ -154,7 +155,15 @@ class Sheet:
             for name in self.labels.columns.drop(["image", "run", "fitted"], errors="ignore"):
                 given = self.labels[name].set_axis(rows.index)
                 rows[name] = given.where(given != "", rows[name]) if name in rows else given
-        links = [ids_of(rows, "patient", "site"), ids_of(rows, "group"), row_keys(rows)]
+        patients, images = ids_of(rows, "patient", "site"), row_keys(rows)
+        unnamed = images[patients == ""].unique().tolist()
+        fellows = dict(zip(unnamed, fellow_eye_keys(list(map(PurePath, unnamed))), strict=True))
+        links: list[ArrayLike] = [
+            patients,
+            ids_of(rows, "group"),
+            images,
+            [fellows.get(x, "") for x in images.tolist()],
+        ]
         return {
             "source": self.faults.source,
             "rows": rows,

@@ -156,9 +156,6 @@ def evaluate_questions(questions: Questions, plan: EvaluationPlan) -> Evaluation
     return Evaluation(plan, images, main, referral, others)
 
 
-evaluate_views = evaluate_questions
-
-
 def _analyse(table: Predictions, plan: EvaluationPlan) -> Analysis:
     bootstrap = plan.bootstrap
     groups = {column: breakdown(table, column, bootstrap) for column in plan.by}

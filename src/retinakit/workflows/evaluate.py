@@ -98,7 +98,7 @@ class Evaluated:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return evaluation_html(self.models)
+        return evaluation_html(self.models, self.comparison.tests if self.comparison else ())
 
 
 def evaluate(

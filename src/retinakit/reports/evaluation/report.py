@@ -27,7 +27,7 @@ from retinakit.reports.evaluation.tripod import tripod_section
 from retinakit.reports.evaluation.worst_errors import worst_errors
 from retinakit.reports.result_tables import Cell, Table
 from retinakit.stats.evaluation import Analysis, Evaluation, EvaluationPlan, Referral
-from retinakit.stats.units import Unit
+from retinakit.stats.units import Unit, units_of
 
 _ABOUT = {
     "bigclasses": "The findings as 29 referable classes, several to an image, as Cen et al. 2021 "
@@ -84,8 +84,8 @@ def closing_sections(evaluation: Evaluation, more: Sequence[str] = ()) -> list[S
     table = summary.table
     drawn = "rows" if table.independent else "whole patients or groups"
     methods = [f"Intervals are percentiles of {bootstrap.draws:,} bootstrap draws of {drawn}."]
-    if not {"patient", "group"} & set(table.rows.columns):
-        methods.append("No patient ids were given, so fellow eyes are treated as independent.")
+    if table.independent and Unit.PATIENT not in units_of(table):
+        methods.append("No patient ids or file names pair the eyes, so each counts on its own.")
     if table.classes:
         methods += [
             "A class's AUROC has DeLong's interval, untransformed." * table.independent,

@@ -23,6 +23,7 @@ from retinakit.predictions.sheet import SCORE_PREFIX, Sheet
 from retinakit.stats import fitting
 from retinakit.stats.calibration.fit import Fit, at_new_temperature, both_sides
 
+_SCORES = [*CONDITION_COLUMNS, FLAGS[OEDEMA].score_column, FLAGS[REFERABLE_DR].score_column]
 _FAR = 100.0  # log-odds beyond any score's
 
 
@@ -35,7 +36,10 @@ def fit_screener(fit: Fit, questions: Questions, sheet: Sheet, old: Calibration)
     labels, truth = both_sides(referral), referral.truth
     # p_referable is the sigmoid of one of the logits, so a temperature acts on it directly.
     logits = fitting.logits_of(referral.scores[0], multilabel=True)
-    if conditions is None:
+    if old.thresholds.keys() - {REFERABLE} and not set(_SCORES) <= set(sheet.table.columns):
+        fit.notes.append("Temperature kept: the table lacks scores that other thresholds are on.")
+        change = Calibration()
+    elif conditions is None:
         change = fit.temperature(fitting.sigmoid_loss(logits, truth), old)
     else:
         outputs = fitting.screener_logits(conditions.scores[0])
@@ -48,7 +52,10 @@ def fit_screener(fit: Fit, questions: Questions, sheet: Sheet, old: Calibration)
     chances, truth = np.hstack([chances, 1 - chances]), np.hstack([truth, 1 - truth])
     if conditions is not None:
         classes, truth = conditions.classes, conditions.truth
-        chances = np.array([row.conditions for row in _tempered(sheet, change.temperature)])
+        outputs = fitting.screener_logits(conditions.scores[0])
+        chances = np.array(
+            [Probabilities.from_logits(x, change.temperature).conditions for x in outputs]
+        )
     return Calibration(
         temperature=old.temperature * change.temperature,
         thresholds=thresholds,
@@ -80,7 +87,7 @@ def fit_screener_targets(
 def _tempered(sheet: Sheet, change: float) -> list[Probabilities]:
     """What the screener would give each row, were its temperature multiplied by `change`."""
     outputs = fitting.screener_logits(sheet.probabilities(CONDITION_COLUMNS))
-    joint, of_dr = sheet.probabilities([FLAGS[x].score_column for x in (OEDEMA, REFERABLE_DR)]).T
+    joint, of_dr = sheet.probabilities(_SCORES[-2:]).T
     oedema = (joint / of_dr.clip(min=1e-30)).clip(max=1)  # the temperature does not touch this
     return [Probabilities.from_logits(x, change, y) for x, y in zip(outputs, oedema, strict=True)]
 
