@@ -67,6 +67,8 @@ def _records(rows):
     """Graders' tables, and the scans and diagnoses of a cohort."""
     rows.to_csv("grades.csv", index=False)
     rows.to_excel("grades.xlsx", index=False)
+    mine = rows.assign(diagnosis=rows["label"].map(NAMES), grade=rows.index % 5)
+    mine.drop(columns="label").to_csv("mine.csv", index=False)
     rows.drop(columns="label").assign(age=60).to_csv("scans.csv", index=False)
     events = []
     for patient, label in rows.groupby("patient")["label"].first().items():
