@@ -37,8 +37,8 @@ from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
 from retinakit.training.processes import loader_count
 from retinakit.training.recipe import read_recipe
+from retinakit.training.supervised.augmenter import Augmenter
 from retinakit.training.supervised.batches import Batches
-from retinakit.training.supervised.variation import Variation
 
 HOW, CLASSES, ENDLESS = Preprocessing(size=224, method="field", zoom=256 / 224), 5, 10**6
 Loop = tuple[nn.Module, Iterator[object]]
@@ -106,12 +106,12 @@ def fine_tuning(name: str, paths: list[Path], squares, batch: int, work: Path) -
 
     backbone = find_backbone(name, pretrained=False)
     ours = backbone.network(CLASSES, HOW.size, drop_path=stage.drop_path)
-    targets, variation = torch.eye(CLASSES)[labels], Variation(changes, HOW)
+    targets, augmenter = torch.eye(CLASSES)[labels], Augmenter(changes, HOW)
     steps = fit(
         ours,
         build_optimizer(ours, stage),
         batch_at=Batches(
-            squares, range(len(paths)), targets, variation, recipe, size=batch, seed=0
+            squares, range(len(paths)), targets, augmenter, recipe, size=batch, seed=0
         ),
         loss_of=our_loss,
         rate_at=lambda _: 1.0,

@@ -34,7 +34,7 @@ _OFFER = "Use --method expected-gradients, which fits any network."
 
 
 def deep_shap(network: Network, pixels: Tensor, readout: Tensor, reference: Tensor) -> Tensor:
-    """(size, size) shares that add up to the score of `pixels` less that of `reference`."""
+    """A (size, size) map that adds up to the score of `pixels` less that of `reference`."""
     pair = torch.stack([pixels, reference]).requires_grad_()
     with _DeepLiftRules():
         logits = network(pair)

@@ -9,7 +9,7 @@ from retinakit.training.network import Network
 def path_gradients(
     network: Network, pixels: Tensor, readout: Tensor, reference: Tensor, *, steps: int
 ) -> Tensor:
-    """(size, size) shares, whose sum nears the difference in score as `steps` grows.
+    """A (size, size) map whose sum nears the difference in score as `steps` grows.
 
     The path is integrated by quadrature, not sampled, so that a map is the same on every run.
     """

@@ -34,7 +34,7 @@ from retinakit.training.network import Network
 
 @dataclass(frozen=True)
 class Explanation:
-    """Each field is a mean over the model's members and views."""
+    """One class's map and scores, each a mean over the model's members and views."""
 
     shares: NDArray[np.float32]
     """(height, width), pixel for pixel on the frame's picture."""

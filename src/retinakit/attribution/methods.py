@@ -19,7 +19,7 @@ Attribute: TypeAlias = Callable[[Tensor, Tensor, Sequence[Tensor]], Tensor]
 
 
 def attributor(method: AttributionMethod, network: Network, size: int, *, steps: int) -> Attribute:
-    """Freezes the network. Raises `UnfitMethodError` now, before any photograph is read."""
+    """A method's function for a network, which it freezes. It raises `UnfitMethodError` now."""
     network.eval().requires_grad_(False)
     if method == "cam":
         return _enlarging(ModifiedCam(network, size))

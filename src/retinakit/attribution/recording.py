@@ -8,12 +8,15 @@ from torch import Tensor, nn
 
 
 class Call(NamedTuple):
+    """A layer's first input, and its output."""
+
     input: Tensor
     output: Tensor
 
 
 @contextmanager
 def recorded(layers: Iterable[nn.Module]) -> Iterator[dict[nn.Module, Call]]:
+    """Record each layer's last call within the block."""
     calls: dict[nn.Module, Call] = {}
 
     def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:

@@ -15,11 +15,12 @@ _BLACK_EVERY = 8
 
 
 def blurred_references(square: RGB, preprocessing: Preprocessing) -> list[RGB]:
+    """Three copies of a square, each more blurred than the last."""
     return [blurred(square, preprocessing, sigma) for sigma in _BLURS]
 
 
 def blurred(square: RGB, preprocessing: Preprocessing, sigma: float) -> RGB:
-    """The same light and outline without the detail, so that the rim gets no credit."""
+    """Blur a square, but keep its outline, so that the rim gets no credit."""
     lit = np.ones(square.shape[:2], np.uint8)
     if preprocessing.crops_field:
         # The mask alone bridges the thin black gap between the rim and the square's edge.

@@ -7,7 +7,7 @@ _GUARD = 1e-9
 
 
 def through_linear(relevance: Tensor, inputs: Tensor, weight: Tensor) -> Tensor:
-    """In proportion to the positive products of (..., in) `inputs` and (out, in) `weight`."""
+    """Share relevance by the positive products of `inputs` and an (out, in) `weight`."""
     signed = [(inputs.relu(), weight.relu()), (inputs.clamp(max=0), weight.clamp(max=0))]
     positive_total = torch.add(*(x @ w.T for x, w in signed))
     per_unit = _ratio(relevance, positive_total)
@@ -15,13 +15,13 @@ def through_linear(relevance: Tensor, inputs: Tensor, weight: Tensor) -> Tensor:
 
 
 def through_product(relevance: Tensor, left: Tensor, right: Tensor) -> tuple[Tensor, Tensor]:
-    """Each factor of `left @ right` accounts for all of it, so each gets half."""
+    """Share the relevance of `left @ right`, half to each factor."""
     per_unit = _ratio(relevance, left @ right) / 2
     return left * (per_unit @ right.mT), right * (left.mT @ per_unit)
 
 
 def through_sum(relevance: Tensor, skip: Tensor, branch: Tensor) -> tuple[Tensor, Tensor]:
-    """For one picture. Opposed terms would get huge shares, so the two totals are reined in."""
+    """Share the relevance of one picture's residual sum, with both totals normalised."""
     per_unit = _ratio(relevance, skip + branch)
     shares = torch.stack([skip * per_unit, branch * per_unit])
     totals = shares.flatten(1).sum(dim=1)

@@ -50,7 +50,7 @@ class Relprop:
         return patches.reshape(math.isqrt(len(patches)), -1)
 
     def attention_relevances(self, calls: Calls, readout: Tensor) -> list[Tensor]:
-        """(1, heads, tokens, tokens) for each block, first to last."""
+        """Each block's (1, heads, tokens, tokens) relevance, first to last."""
         head, pooled = self._network.head, self._pooled_tokens()
         weight = (readout @ head.weight)[None]
         of_features = through_linear(weight.new_ones(1), calls[head].input[0], weight)

@@ -12,7 +12,7 @@ from retinakit.models.card import Card
 
 
 def readouts(card: Card) -> dict[str, Tensor]:
-    """By name, the (outputs,) weights."""
+    """By class name, the weights that sum the network's outputs to its score."""
     if card.is_screener:
         return _screening_readouts()
     names = card.classes or [REGRESSION_TARGET]
@@ -20,6 +20,7 @@ def readouts(card: Card) -> dict[str, Tensor]:
 
 
 def readout_of(card: Card, name: str) -> Tensor:
+    """One class's weights. The error for an unknown name lists the known ones."""
     known = readouts(card)
     if name not in known:
         near = "".join(f" Did you mean {x!r}?" for x in difflib.get_close_matches(name, known, 1))

@@ -1,3 +1,5 @@
+"""The command `retinakit benchmark`."""
+
 from pathlib import Path
 from typing import Annotated
 

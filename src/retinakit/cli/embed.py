@@ -1,3 +1,5 @@
+"""The command `retinakit embed`."""
+
 import retinakit
 from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, Scheduler
 from retinakit.cli.predict import Images, conclude

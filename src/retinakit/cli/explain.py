@@ -1,3 +1,5 @@
+"""The command `retinakit explain`."""
+
 from pathlib import Path
 from typing import Annotated
 

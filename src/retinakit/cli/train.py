@@ -1,3 +1,5 @@
+"""The command `retinakit train`."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

@@ -23,7 +23,7 @@ _REGRESSION_BANDS = 10
 def holdout(
     dataset: Dataset, *, val: float = 0.15, test: float = 0.15, seed: int = 0
 ) -> NDArray[np.str_]:
-    """(N,) "train", "val" or "test", stratified.
+    """Draw "train", "val" or "test" for each row, stratified and by whole groups.
 
     A given `split` column is kept, and whichever of val and test it lacks is drawn from its train
     rows. A share of 0 draws none.
@@ -45,7 +45,7 @@ def holdout(
 
 
 def k_fold(dataset: Dataset, folds: int = 5, *, seed: int = 0) -> NDArray[np.int64]:
-    """(N,) each row's fold, from 0, stratified. Take out any test rows first."""
+    """Draw each row's fold, from 0, stratified and by whole groups."""
     if folds < 2:
         raise RetinakitError(f"Cross-validation needs at least 2 folds, not {folds}.")
     return stratified_parts(_strata(dataset), dataset.groups, [1 / folds] * folds, seed=seed)
@@ -54,7 +54,7 @@ def k_fold(dataset: Dataset, folds: int = 5, *, seed: int = 0) -> NDArray[np.int
 def by_date(
     dataset: Dataset, column: str = "date", *, val: float = 0.15, test: float = 0.15
 ) -> NDArray[np.str_]:
-    """(N,) the earliest rows train and the latest test, whatever split was given.
+    """Split so that the earliest rows train and the latest test, whatever split was given.
 
     A group goes by its last date, so that nothing trained on is later than the test's start.
     """
@@ -79,9 +79,10 @@ def by_date(
 def stratified_parts(
     strata: NDArray[Any] | csr_array, groups: ArrayLike, shares: Sequence[float], *, seed: int
 ) -> NDArray[np.int64]:
-    """(N,) a place in `shares` for each row, whole groups at a time.
+    """Give each row a place in `shares`, whole groups at a time.
 
     `strata` is (N, K), true where a row belongs to a stratum; it may belong to several.
+    scikit-learn's `StratifiedGroupKFold` takes neither several strata a row nor unequal shares.
     """
     names, group_of_row = np.unique(np.asarray(groups), return_inverse=True)
     if len(names) < len(shares):

@@ -23,7 +23,7 @@ _SMOOTHING, _SIGNED_PEAK_PERCENTILE = 0.004, 99.9
 
 @cache
 def palette(*, signed: bool) -> RGB:
-    """(256, 3), in even perceptual steps: viridis, or violet through grey to green."""
+    """256 colours in even perceptual steps: viridis, or violet through grey to green."""
     if not signed:
         levels = np.linspace(0, _SHORT_OF_YELLOW, 256).round().astype(np.uint8)[:, None]
         return np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[:, 0, ::-1], np.uint8)
@@ -37,7 +37,7 @@ def palette(*, signed: bool) -> RGB:
 def draw_overlay(
     picture: RGB, shares: NDArray[np.float32], captions: Sequence[str], *, signed: bool
 ) -> Image.Image:
-    """The (height, width) `shares` on `picture`, which keeps its pixels' places at the top left."""
+    """Draw the (height, width) `shares` on `picture`, with a legend below it."""
     height, width = shares.shape
     legend_width = max(width, _NARROWEST)
     line = legend_width // 26

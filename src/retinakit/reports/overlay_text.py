@@ -20,7 +20,7 @@ def write_line(
     width: int,
     anchor: str = "la",
 ) -> None:
-    """In white, cut short if it is over `width` pixels."""
+    """Draw a line of white text, cut short if it is over `width` pixels."""
     text, path = legible(text[:_LONGEST])
     font = ImageFont.truetype(path, size)
     while font.getlength(text) > width:

@@ -24,18 +24,22 @@ _UNITS = (("year", 365 * 86400), ("day", 86400), ("hour", 3600))
 
 @dataclass(frozen=True)
 class Reconstruction:
+    """An image, the patches that an autoencoder saw, and its filling of the rest."""
+
     original: RGB
     shown: RGB
     filled: RGB
 
 
 def duration(seconds: float) -> str:
+    """A time in words, such as "about 3 hours"."""
     unit, length = next((x for x in _UNITS if seconds >= 2 * x[1]), ("minute", 60))
     count = max(1, round(seconds / length))
     return f"about {count:,} {unit}{'s' * (count > 1)}"
 
 
 def loss_section(losses: Sequence[float], steps_per_epoch: int, collapsed: float | None) -> Section:
+    """The loss curve, beside the loss of a `collapsed` network if there is one."""
     parts = np.array_split(np.arange(len(losses)), min(len(losses), _MOST_POINTS))
     values = np.asarray(losses)
     epochs = np.array([(part[-1] + 1) / steps_per_epoch for part in parts])
@@ -55,6 +59,7 @@ def loss_section(losses: Sequence[float], steps_per_epoch: int, collapsed: float
 def features_section(
     by_epoch: Mapping[float, Mapping[str, float]], images: int, classes: Counter[str]
 ) -> Section:
+    """The monitor's figures by epoch, as a table and as curves."""
     names = {key: name for key, name in MONITORED.items() if key in by_epoch[0]}
     rows: list[list[Cell]] = [[x, *(each[key] for key in names)] for x, each in by_epoch.items()]
     table = Table("monitor", "Features as training went on", ["Epoch", *names.values()], rows)
@@ -80,6 +85,7 @@ def features_section(
 
 
 def reconstruction_section(pictures: Sequence[Reconstruction], *, normalised: bool) -> Section:
+    """A masked autoencoder's reconstructions beside their originals."""
     captions = {"original": "original", "shown": "as shown", "filled": "reconstructed"}
     photographs = [
         Photograph(data_uri(getattr(picture, key)), [f"Image {number}, {caption}"])

@@ -28,7 +28,7 @@ def cached_crops(paths: Sequence[Path], size: int, folder: Path) -> NDArray[np.u
 def cached_squares(
     listing: Listing, preprocessing: Preprocessing, folder: Path
 ) -> NDArray[np.uint8]:
-    """The same for any preprocessing and for slices of volumes. Names every unreadable row."""
+    """The memory-mapped squares of a listing. The error names every unreadable row."""
     table, side = listing.table, preprocessing.side
     slices = list(table.get("slice", [""] * len(table)))
     faults = Faults(listing.source)

@@ -13,6 +13,8 @@ from retinakit.training.network import Network
 
 
 class WithMaps(nn.Module):
+    """A network that also gives its pooled features and class activation maps."""
+
     NAMES = ("logits", "features", "maps")
 
     def __init__(self, network: Network, size: int) -> None:
@@ -32,11 +34,12 @@ class WithMaps(nn.Module):
         return self.with_maps(feature_maps, self.network.pool(feature_maps))
 
     def with_maps(self, feature_maps: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, features and (B, outputs, rows, columns) maps."""
         cells = self.cells(feature_maps) if self.exact else features[:, None, None]
         return self.network.head(features), features, self.network.head(cells).permute(0, 3, 1, 2)
 
     def cells(self, feature_maps: Tensor) -> Tensor:
-        """(B, rows, columns, width), whose mean is the pooled features where that can be."""
+        """A (B, rows, columns, width) grid whose mean is the pooled features, if one exists."""
         encoder = self.network.encoder
         cells, head = as_grid(encoder, feature_maps), getattr(encoder, "head", None)
         norm = head.norm if isinstance(head, NormMlpClassifierHead) else None
@@ -50,7 +53,7 @@ class WithMaps(nn.Module):
 
 
 def as_grid(encoder: nn.Module, maps: Tensor) -> Tensor:
-    """(B, rows, columns, width), from tokens or from either order of axes."""
+    """Tokens, or maps in either order of axes, as a (B, rows, columns, width) grid."""
     if maps.ndim == 3:
         count = int(maps.shape[1])
         rows = math.isqrt(count - getattr(encoder, "num_prefix_tokens", 0))
@@ -59,10 +62,12 @@ def as_grid(encoder: nn.Module, maps: Tensor) -> Tensor:
 
 
 def export_graph(network: Network, size: int, path: Path) -> None:
+    """Write a network as an ONNX graph with the outputs of `WithMaps`."""
     export_module(WithMaps(network.cpu(), size), size, path, WithMaps.NAMES)
 
 
 def export_module(module: nn.Module, size: int, path: Path, outputs: Sequence[str]) -> None:
+    """Write any module that takes (1, size, size, 3) pixels as an ONNX graph."""
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             module.cpu().eval(),

@@ -17,6 +17,7 @@ _KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
+    """Keep freed memory in this process until the block ends. It affects only glibc."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return

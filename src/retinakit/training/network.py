@@ -13,7 +13,7 @@ HIDDEN_LAYER = "hidden_layer"
 
 
 class Network(nn.Module):
-    """Takes preprocessed pixels, (B, H, W, 3) in 0..255, so that a graph needs no constants."""
+    """A timm encoder and a linear head. It takes (B, H, W, 3) pixels in 0..255."""
 
     mean: Tensor
     std: Tensor
@@ -54,6 +54,7 @@ class Network(nn.Module):
             parameter.requires_grad = not (pattern and re.search(pattern, name))
 
     def train(self, mode: bool = True) -> Self:
+        """Set the training mode, but keep frozen batch norm layers in evaluation."""
         super().train(mode)
         for layer in self.modules():
             # Its running statistics would go on changing a frozen layer.
@@ -62,12 +63,15 @@ class Network(nn.Module):
         return self
 
     def normalised(self, pixels: Tensor) -> Tensor:
+        """The pixels as the (B, 3, H, W) tensor that the encoder takes."""
         return ((pixels - self.mean) / self.std).permute(0, 3, 1, 2)
 
     def feature_maps(self, pixels: Tensor) -> Tensor:
+        """The encoder's last feature maps or tokens."""
         return cast(Tensor, self.encoder.forward_features(self.normalised(pixels)))
 
     def pool(self, feature_maps: Tensor) -> Tensor:
+        """The (B, width) features that the head reads."""
         return cast(Tensor, self.encoder.forward_head(feature_maps, pre_logits=True))
 
     def forward(self, pixels: Tensor) -> Tensor:

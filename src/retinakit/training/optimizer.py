@@ -10,6 +10,7 @@ from retinakit.training.recipe import Optimisation
 
 
 def build_optimizer(network: Network, settings: Optimisation) -> torch.optim.Optimizer:
+    """AdamW with lower rates for earlier layers, and a rate of its own for the head."""
     groups = param_groups_layer_decay(
         network.encoder,
         weight_decay=settings.weight_decay,
@@ -24,10 +25,12 @@ def build_optimizer(network: Network, settings: Optimisation) -> torch.optim.Opt
 
 
 def warm_up_then_decay(step: int, *, warm_up: int, steps: int) -> float:
+    """The learning rate's factor at a step: a linear rise, then a linear fall."""
     return min((step + 1) / (warm_up + 1), (steps - step) / max(1, steps - warm_up))
 
 
 def warm_up_then_cosine(step: int, *, warm_up: int, steps: int, floor: float = 0.0) -> float:
+    """The learning rate's factor at a step: a linear rise, then a cosine to `floor`."""
     if step < warm_up:
         return (step + 1) / (warm_up + 1)
     return floor + (1 - floor) * (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2

@@ -33,6 +33,8 @@ Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
 class Optimisation(Settings):
+    """The optimiser's settings, and the layers that it leaves alone."""
+
     batch: PositiveInt
     learning_rate: PositiveFloat
     head_learning_rate: PositiveFloat
@@ -86,7 +88,7 @@ class ScreenerRecipe(Settings):
 
 
 class Split(Settings):
-    """Drawn only where the data gives none."""
+    """The shares of the splits, which are drawn only where the data gives none."""
 
     val: float = Field(default=0.15, gt=0, lt=1)
     test: float = Field(default=0.15, ge=0, lt=1)
@@ -95,6 +97,8 @@ class Split(Settings):
 
 
 class Images(Settings):
+    """How pictures are preprocessed, and which views are predicted on."""
+
     sizes: list[PositiveInt] = Field(default_factory=list)
     """The first that the time budget allows; the backbone's own if there is none."""
     method: PreprocessingMethod = "field"
@@ -105,6 +109,8 @@ class Images(Settings):
 
 
 class Augmentation(Settings):
+    """The random changes to training images."""
+
     camera: bool = False
     """Vary a cropped field as cameras do, in place of the next six settings."""
     mirror: Share = 0.5
@@ -123,6 +129,8 @@ class Augmentation(Settings):
 
 
 class Loss(Settings):
+    """Label smoothing and class weights."""
+
     smoothing: float = Field(default=0.0, ge=0, lt=1)
     positive_weight: PositiveFloat = 1.0
     rarity_power: Share = 0.0
@@ -148,12 +156,13 @@ class Stage(Optimisation):
     """With `only`, regular expressions for the timm architectures that take this stage."""
 
     def applies_to(self, architecture: str) -> bool:
+        """Whether a timm architecture takes this stage."""
         barred = self.unless and re.search(self.unless, architecture)
         return bool(re.search(self.only, architecture)) and not barred
 
 
 class Recipe(Settings):
-    """For a user's own labels, of whatever kind."""
+    """Trains a model on a user's own labels, of whatever kind."""
 
     name: str
     backbones: list[str] = Field(min_length=1)
@@ -193,7 +202,7 @@ AnyRecipe: TypeAlias = Recipe | ScreenerRecipe | AdaptationRecipe
 
 
 def read_recipe(source: str | Path | AnyRecipe, **changes: Any) -> AnyRecipe:
-    """From a name, a file or another recipe. `changes` other than None replace top-level keys."""
+    """Read a name, a file or another recipe. `changes` other than None replace its keys."""
     if isinstance(source, AnyRecipe):
         path, content = Path(source.name), source.model_dump()
     else:

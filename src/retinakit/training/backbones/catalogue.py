@@ -68,6 +68,8 @@ _PAPERS_SIZE = 224
 
 @dataclass(frozen=True)
 class Backbone:
+    """An encoder's architecture, and where its starting weights come from."""
+
     name: str
     architecture: str
     """With timm's tag, which also fixes how pixels are normalised."""
@@ -84,7 +86,7 @@ class Backbone:
     """A file that may hold a masked autoencoder's decoder too."""
 
     def size_near(self, wanted: int) -> int:
-        """The closest that its weights suit, and at which no edge of the picture is left out."""
+        """The closest size that suits the weights and leaves out no edge of the picture."""
         if not timm.get_pretrained_cfg(self.architecture).fixed_input_size:
             return wanted
         plain = re.match(r"(?:vit|deit3?)_[a-z0-9]+_patch(\d+)", self.architecture)
@@ -94,11 +96,12 @@ class Backbone:
         return patch * max(1, round(wanted / patch))
 
     def options_at(self, size: int) -> Options:
+        """timm's options for images of this size."""
         fixed = timm.get_pretrained_cfg(self.architecture).fixed_input_size
         return self.options | ({"img_size": size} if fixed else {})
 
     def network(self, outputs: int, size: int, *, drop_path: float = 0.0) -> Network:
-        """With a new head of zeros."""
+        """Build the network with its starting weights and a new head of zeros."""
         from_hub = self.pretrained and self.weights is None
         with fetching(self.architecture) if from_hub else nullcontext():
             network = Network(
@@ -119,7 +122,7 @@ class Backbone:
 
 
 def find_backbone(name: str, *, pretrained: bool = True) -> Backbone:
-    """A folder of ours, a checkpoint, a short name, Meta's or RETFound's, or any of timm's."""
+    """The backbone for a folder, a checkpoint, a short name or a timm name."""
     if folder := model_folder(name):
         card = Card.read(folder)
         graph = card.graphs["encoder"]

@@ -18,6 +18,8 @@ RECORD, ENCODER, DECODER = "backbone.json", "encoder.safetensors", "decoder.safe
 
 
 class Record(Settings):
+    """The content of backbone.json."""
+
     format_version: Literal[1] = 1
     architecture: str
     options: dict[str, int | float | str]
@@ -32,7 +34,7 @@ class Record(Settings):
 
 
 def write_backbone(folder: Path, record: Record, parts: Mapping[str, nn.Module]) -> None:
-    """`parts` are by the name of their file."""
+    """Write the record and the `parts`, which are keyed by the names of their files."""
     for name, part in parts.items():
         save_file({k: x.cpu().contiguous() for k, x in part.state_dict().items()}, folder / name)
     record = record.model_copy(update={"checksums": {x: checksum(folder / x) for x in parts}})
@@ -40,7 +42,7 @@ def write_backbone(folder: Path, record: Record, parts: Mapping[str, nn.Module])
 
 
 def read_record(folder: Path) -> Record:
-    """Checked against the weights beside it."""
+    """Read backbone.json, and check the weights beside it."""
     with faults_named(folder / RECORD):
         record = Record.model_validate_json((folder / RECORD).read_bytes())
     for name in sorted({ENCODER} | {DECODER} & record.checksums.keys()):

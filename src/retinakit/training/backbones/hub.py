@@ -7,13 +7,14 @@ from retinakit.errors import RetinakitError
 
 
 class UnavailableWeightsError(RetinakitError):
-    pass
+    """Pretrained weights could not be downloaded."""
 
 
 @contextmanager
 def fetching(
     name: str, advice: str = "Go online once, or choose another --backbone."
 ) -> Iterator[None]:
+    """Turn any failure to download the weights of `name` into an error with `advice`."""
     try:
         yield
     # A proxy's refusal, a broken transfer and a damaged download share no narrower type.

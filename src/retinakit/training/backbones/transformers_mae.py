@@ -39,7 +39,7 @@ _RENAMED = {
 
 
 class MaeConfig(BaseModel):
-    """What the weights' shapes do not tell."""
+    """The keys of transformers' config.json that the weights' shapes do not tell."""
 
     model_type: Literal["vit_mae"]
     hidden_act: Literal["gelu"]
@@ -53,26 +53,30 @@ class MaeConfig(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read and check a folder's config.json."""
         with faults_named(folder / CONFIG):
             return cls.model_validate_json((folder / CONFIG).read_bytes())
 
     @property
     def options(self) -> dict[str, int | float]:
+        """The same settings as timm names them."""
         ratio = self.intermediate_size / self.hidden_size
         return {"num_heads": self.num_attention_heads, "mlp_ratio": ratio}
 
     @property
     def has_usual_decoder(self) -> bool:
+        """Whether the decoder has Meta's proportions, and so fits ours."""
         usual_heads = self.decoder_num_attention_heads * DECODER_HEAD_WIDTH
         return usual_heads == self.decoder_hidden_size == self.decoder_intermediate_size / 4
 
 
 def weights_in(folder: Path) -> Path:
+    """A folder's file of weights, in safetensors if it has both kinds."""
     return next((folder / x for x in (_SAFE, _PICKLED) if (folder / x).is_file()), folder / _SAFE)
 
 
 def fetch(repository: str) -> Path:
-    """The folder with its configuration and weights."""
+    """Download a model's configuration and weights, and give their folder."""
     with fetching(repository):
         hf_hub_download(repository, CONFIG)
         try:
@@ -82,7 +86,7 @@ def fetch(repository: str) -> Path:
 
 
 def in_meta_layout(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Under the names of Meta's and RETFound's checkpoints. Other layouts are left alone."""
+    """Rename transformers' weights as in Meta's checkpoints. Other layouts are left alone."""
     if "vit.embeddings.cls_token" not in weights:
         return weights
     for pattern, replacement in _RENAMED.items():

@@ -31,7 +31,7 @@ _DECODER = re.compile(r"decoder_|mask_token|norm\.")
 
 
 def load_exactly(module: nn.Module, weights: Weights, source: object) -> None:
-    """Every weight is replaced and every one given is used, or nothing is."""
+    """Load weights, and refuse any that are missing, unexpected or of another shape."""
     own = module.state_dict()
     # BatchNorm's counters do not affect its output, so a graph leaves them out.
     given = {name: x for name, x in own.items() if name.endswith("num_batches_tracked")} | weights
@@ -49,7 +49,7 @@ def load_exactly(module: nn.Module, weights: Weights, source: object) -> None:
 
 
 def graph_weights(folder: Path, graph: Graph, like: nn.Module) -> Weights:
-    """Those of `like`, a `Network`, as the graph holds them; int8 layers come back as floats."""
+    """Read the weights of the network `like` from a graph. Int8 layers come back as floats."""
     content = onnx.load(checked_path(folder, graph)).graph
     stored = {x.name: torch.tensor(onnx.numpy_helper.to_array(x)) for x in content.initializer}
     for node in content.node:  # equal tensors are stored once
@@ -72,6 +72,7 @@ def graph_weights(folder: Path, graph: Graph, like: nn.Module) -> Weights:
 
 
 def download_retfound(name: str) -> Path:
+    """Download one of RETFound's gated checkpoints."""
     repository = f"YukunZhou/{name}"
     gate = (
         f"They are gated: accept the authors' terms at https://huggingface.co/{repository}, run "
@@ -136,6 +137,7 @@ def _renamed_tensors(path: Path) -> Weights:
 
 
 def read_tensors(path: Path) -> Weights:
+    """Read a checkpoint's tensors without running any code that it holds."""
     content: Any
     try:
         if path.suffix == ".safetensors":

@@ -13,7 +13,7 @@ from retinakit.training.processes import start_accelerator
 
 
 class UnlabelledBatches:
-    """An image's views do not depend on the process or the pass that it falls to."""
+    """Makes each pass's batch. An image's views are the same in any process or pass."""
 
     def __init__(
         self,

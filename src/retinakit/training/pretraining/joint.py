@@ -35,7 +35,9 @@ _SWAV_WIDTH = 128
 _SHORTEST_MEMORY = 20  # steps; a teacher that follows its student too closely collapses with it
 
 
-class Joint(PretrainingMethod):
+class JointEmbedding(PretrainingMethod):
+    """A method that trains an encoder to give views of one image the same embedding."""
+
     compares_images = True
 
     def __init__(
@@ -62,12 +64,14 @@ class Joint(PretrainingMethod):
         """Add the method's own parts, for features of this `width`."""
 
     def encoded(self, encoder: nn.Module, batch: Batch) -> Tensor:
-        """(views * B, width), the two large views first."""
+        """The (views * B, width) features, those of the two large views first."""
         sizes = (batch[name] for name in ("large", "small") if name in batch)
         return torch.cat([encoder(self.normalised(views)) for views in sizes])
 
 
-class SimCLR(Joint):
+class SimCLR(JointEmbedding):
+    """Chen et al. 2020: tell an image's other view from those of other images."""
+
     def build(self, width: int) -> None:
         self.head = SimCLRProjectionHead(width, self.recipe.hidden, self.recipe.outputs)
         self.loss = NTXentLoss(self.recipe.temperature, gather_distributed=dist.world_size() > 1)
@@ -82,7 +86,9 @@ class SimCLR(Joint):
         return math.log(2 * images - 1)
 
 
-class SwAV(Joint):
+class SwAV(JointEmbedding):
+    """Caron et al. 2020: predict the prototypes that an image's other views are assigned to."""
+
     def build(self, width: int) -> None:
         self.head = SwaVProjectionHead(width, self.recipe.hidden, _SWAV_WIDTH)
         self.prototypes = SwaVPrototypes(_SWAV_WIDTH, self.recipe.outputs)
@@ -109,15 +115,15 @@ class SwAV(Joint):
         return math.log(self.recipe.outputs)
 
 
-class Taught(Joint):
+class TeacherStudent(JointEmbedding):
     """A student learns from a teacher that is its own moving average."""
 
     student: nn.ModuleList
     teacher: nn.ModuleList
     """Each an encoder and its head."""
 
-    def answers(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The student's for every view, and the teacher's for the large ones."""
+    def outputs(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The student's outputs for every view, and the teacher's for the large ones."""
         with torch.no_grad():
             # `Network` takes frozen batch norm out of training, but nothing else would update it.
             encoder, head = self.teacher.train(self.training)
@@ -133,7 +139,9 @@ class Taught(Joint):
         )
 
 
-class DINO(Taught):
+class DINO(TeacherStudent):
+    """Caron et al. 2021: match the teacher's centred and sharpened distribution."""
+
     def build(self, width: int) -> None:
         hidden, outputs = self.recipe.hidden, self.recipe.outputs
         # Lightly's head uses a deprecated weight norm, which also cannot be copied.
@@ -148,9 +156,9 @@ class DINO(Taught):
         self.loss = DINOLoss(outputs, teacher_temp=self.recipe.temperature)
 
     def forward(self, batch: Batch) -> Tensor:
-        learnt, taught = (torch.split(x.float(), len(batch["large"])) for x in self.answers(batch))
+        learnt, taught = (torch.split(x.float(), len(batch["large"])) for x in self.outputs(batch))
         if not self.step:
-            # From a centre of zeros, the first lessons would be one answer for every image.
+            # From a centre of zeros, the first targets would be one answer for every image.
             self.loss.center.copy_(center_mean(torch.stack(taught), dim=(0, 1)))
         with self.in_full_precision():
             loss: Tensor = self.loss(taught, learnt)
@@ -163,7 +171,9 @@ class DINO(Taught):
         return math.log(self.recipe.outputs)
 
 
-class MoCo(Taught):
+class MoCo(TeacherStudent):
+    """MoCo v3 (Chen, Xie and He 2021): pick the teacher's key for an image's other view."""
+
     def build(self, width: int) -> None:
         hidden, outputs = self.recipe.hidden, self.recipe.outputs
         encoder = self.network.encoder
@@ -175,7 +185,7 @@ class MoCo(Taught):
         self.predictor = MoCoProjectionHead(outputs, hidden, outputs, batch_norm=True)
 
     def forward(self, batch: Batch) -> Tensor:
-        learnt, taught = self.answers(batch)
+        learnt, taught = self.outputs(batch)
         first, second = self.predictor(learnt).chunk(2)
         with self.in_full_precision():
             keys = taught.chunk(2)
@@ -193,4 +203,9 @@ class MoCo(Taught):
         return math.log(images)
 
 
-JOINT_METHODS: dict[str, type[Joint]] = {"simclr": SimCLR, "swav": SwAV, "dino": DINO, "moco": MoCo}
+JOINT_METHODS: dict[str, type[JointEmbedding]] = {
+    "simclr": SimCLR,
+    "swav": SwAV,
+    "dino": DINO,
+    "moco": MoCo,
+}

@@ -36,7 +36,7 @@ _EPSILON = 1e-6
 
 
 class Decoder(nn.Module):
-    """Named as in Meta's checkpoints. `norm` is the encoder's last, which fine-tuning drops."""
+    """The decoder, with Meta's names. `norm` is the encoder's last, which fine-tuning drops."""
 
     def __init__(self, encoder_width: int, width: int, depth: int, grid: int, patch: int) -> None:
         super().__init__()
@@ -64,6 +64,8 @@ class Decoder(nn.Module):
 
 
 class MaskedAutoencoder(PretrainingMethod):
+    """Hides most patches of an image, and learns to predict their pixels."""
+
     def __init__(self, backbone: Backbone, recipe: MaeRecipe, preprocessing: Preprocessing) -> None:
         options: Options = {**backbone.options, "global_pool": "avg", "fc_norm": 1}
         super().__init__(backbone.network(1, preprocessing.size), options)

@@ -16,7 +16,7 @@ SHORT_RUN_SHARE = 0.1
 
 
 class PretrainingMethod(nn.Module, ABC):
-    """`network` holds the encoder that is kept, and `options` build it again."""
+    """A self-supervised method. `network` holds the encoder, and `options` rebuild it."""
 
     views: RandomViews
     compares_images = False
@@ -33,10 +33,10 @@ class PretrainingMethod(nn.Module, ABC):
         """The loss of what `views` made."""
 
     def before_update(self) -> None:
-        """The step's gradients are ready."""
+        """Called when a step's gradients are ready."""
 
     def after_update(self) -> None:
-        """The step has changed the weights."""
+        """Called when a step has changed the weights."""
 
     def hold_at_first(self, part: nn.Module) -> None:
         """Called before an update, it keeps `part` as it is for the first epoch."""
@@ -44,10 +44,11 @@ class PretrainingMethod(nn.Module, ABC):
             part.zero_grad()
 
     def summary(self) -> str:
+        """The method's name and main settings, for people."""
         return type(self).__name__
 
     def kept(self) -> dict[str, nn.Module]:
-        """By the file that each part is saved in."""
+        """The parts to save, by the names of their files."""
         return {ENCODER: self.network.encoder}
 
     def collapsed_loss(self, images: int) -> float | None:
@@ -59,4 +60,5 @@ class PretrainingMethod(nn.Module, ABC):
         return self.network.normalised(views.transpose(0, 1).flatten(0, 1))
 
     def in_full_precision(self) -> torch.autocast:
+        """A context that switches mixed precision off, for a loss."""
         return torch.autocast(self.network.mean.device.type, enabled=False)

@@ -11,7 +11,7 @@ _NEIGHBOURS, _TEMPERATURE = 20, 0.07
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of the images that are trained on."""
+    """The training images whose features are monitored."""
 
     numbers: list[int]
     """Of their pictures in the cache."""
@@ -20,6 +20,7 @@ class Sample:
     groups: list[int]
 
     def figures(self, features: NDArray[np.float32]) -> dict[str, float]:
+        """The effective rank, the spread and, with labels, the nearest-neighbour accuracy."""
         figures = {"effective_rank": effective_rank(features), "spread": spread(features)}
         if self.labels:
             figures["neighbour_accuracy"] = self._neighbour_accuracy(features)
@@ -39,7 +40,7 @@ class Sample:
 
 
 def spread(features: NDArray[np.float32]) -> float:
-    """How much they differ: 0 if all point one way, and 1 if they share no direction."""
+    """How much features differ: 0 if all point one way, and 1 if they share no direction."""
     return float(np.sqrt(normalize(features).var(axis=0).sum()))
 
 

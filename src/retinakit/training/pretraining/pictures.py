@@ -18,6 +18,7 @@ PICTURES = "pictures.sqlite"
 
 
 def packed(square: RGB) -> bytes:
+    """Encode a square as the cache's JPEG."""
     stream = io.BytesIO()
     # Colour at full resolution: a microaneurysm is a red pixel or two.
     Image.fromarray(square).save(stream, "JPEG", quality=95, subsampling=0)
@@ -25,25 +26,27 @@ def packed(square: RGB) -> bytes:
 
 
 def unpacked(jpeg: bytes) -> RGB:
+    """Decode one of the cache's JPEGs."""
     return np.asarray(Image.open(io.BytesIO(jpeg), formats=["JPEG"]))
 
 
 @dataclass(frozen=True)
 class Pictures:
-    """It holds no connection, so threads and forked processes may share it."""
+    """The cache of preprocessed pictures. Threads and forked processes may share it."""
 
     path: Path
 
     def numbers(self, keys: Iterable[bytes]) -> list[int]:
-        """That of each key's picture, or `ABSENT`."""
+        """The number of each key's picture, or `ABSENT`."""
         with Store(self.path) as store:
             return list(map(store.number, keys))
 
     def add(self, jpegs: Iterable[tuple[bytes, bytes]]) -> None:
-        """All of these, each after its key, or none."""
+        """Store pairs of a key and a JPEG, in one transaction."""
         with Store(self.path) as store:
             store.put(jpegs)
 
     def jpegs(self, numbers: Sequence[int]) -> list[bytes]:
+        """The pictures with these numbers."""
         with Store(self.path) as store:
             return list(map(store.at, numbers))

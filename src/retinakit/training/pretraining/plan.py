@@ -17,6 +17,8 @@ _CPU_PASS, _CPU_PASS_TO_COMPARE, _FEWEST_TO_COMPARE = 16, 64, 8
 
 @dataclass(frozen=True)
 class StepPlan:
+    """The batch, steps and learning rate of a run."""
+
     batch: int
     passes: int
     processes: int
@@ -28,6 +30,7 @@ class StepPlan:
 
     @property
     def per_pass(self) -> int:
+        """The images of one pass, over all processes."""
         return self.batch // self.passes
 
     @property
@@ -38,6 +41,8 @@ class StepPlan:
 
 @dataclass(frozen=True)
 class Planner:
+    """Fits a recipe to a machine's memory and processes."""
+
     recipe: PretrainingRecipe
     memory: Memory
     compares_images: bool
@@ -46,6 +51,7 @@ class Planner:
     accumulate: int | None = None
 
     def plan(self, images: int) -> StepPlan:
+        """The plan for a corpus of so many `images`."""
         recipe, batch = self.recipe, self._batch(images)
         per_epoch = images // batch
         warm_up = min(recipe.warm_up_epochs, _MOST_WARM_UP * recipe.epochs)

@@ -32,6 +32,8 @@ Hidden: TypeAlias = Annotated[float, Field(gt=0, lt=1)]
 
 
 class ViewSettings(Settings):
+    """How the random views of an image are cropped and recoloured."""
+
     area: Areas
     """Of the picture, in a full-size view."""
     small: NonNegativeInt = 0
@@ -46,6 +48,8 @@ class ViewSettings(Settings):
 
 
 class PretrainingRecipe(Settings):
+    """The settings that all methods share."""
+
     method: str
     backbone: str
     pretrained: bool = True
@@ -73,6 +77,8 @@ class PretrainingRecipe(Settings):
 
 
 class MaeRecipe(PretrainingRecipe):
+    """The settings of a masked autoencoder."""
+
     mask_ratio: Hidden | None = None
     """If there is none, 0.75 for fundus photographs and 0.85 for anything else."""
     normalised_targets: bool
@@ -81,7 +87,7 @@ class MaeRecipe(PretrainingRecipe):
 
 
 class JointRecipe(PretrainingRecipe):
-    """For the methods that make views of one image agree."""
+    """The settings of SimCLR, SwAV, DINO and MoCo."""
 
     temperature: PositiveFloat
     hidden: PositiveInt

@@ -40,6 +40,7 @@ _TRAINED_PER_MONITORED = 5  # images, so that checking stays a small part of the
 
 
 def starting_backbone(recipe: PretrainingRecipe) -> Backbone:
+    """The recipe's backbone, without its weights if it starts from scratch."""
     backbone = find_backbone(recipe.backbone, pretrained=recipe.pretrained)
     if recipe.pretrained:
         return backbone
@@ -49,6 +50,7 @@ def starting_backbone(recipe: PretrainingRecipe) -> Backbone:
 def build_method(
     backbone: Backbone, recipe: PretrainingRecipe, preprocessing: Preprocessing
 ) -> PretrainingMethod:
+    """The recipe's method round a backbone, with seeded new weights."""
     torch.manual_seed(recipe.seed)
     method: PretrainingMethod
     match recipe:
@@ -63,6 +65,8 @@ def build_method(
 
 @dataclass(frozen=True)
 class Session:
+    """One pretraining run: a method, its plan, its pictures and its checkpoint."""
+
     method: PretrainingMethod
     recipe: PretrainingRecipe
     plan: StepPlan
@@ -104,6 +108,7 @@ class Session:
     def steps(
         self, batch_at: Callable[[int], Batch], notes: dict[str, Any] | None = None
     ) -> Iterator[tuple[int, float]]:
+        """Train, yielding the number of steps done and each one's loss."""
         method, plan = self.method, self.plan
         method.steps, method.steps_per_epoch = plan.steps, plan.steps_per_epoch
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 
 def share_batch_norm(module: nn.Module, device: torch.device) -> None:
+    """Make a module's batch norm layers use the images of all processes."""
     if dist.world_size() == 1:
         return
     if device.type != "cpu":

@@ -33,6 +33,8 @@ _SOLARISED = np.minimum(np.arange(256), 255 - np.arange(256)).astype(np.uint8)
 
 @dataclass(frozen=True)
 class RandomViews:
+    """Makes `large` full-size views of each image, and any small ones."""
+
     settings: ViewSettings
     preprocessing: Preprocessing
     large: int
@@ -41,7 +43,7 @@ class RandomViews:
     """How many get a random number, by which a masked autoencoder hides them."""
 
     def batch(self, jpegs: Sequence[bytes], seeds: Sequence[Sequence[int]]) -> Batch:
-        """`large` and perhaps `small`, each (B, views, side, side, 3), and perhaps `noise`."""
+        """The (B, views, side, side, 3) `large` and any `small` views, and any `noise`."""
 
         def of_one(nth: int) -> dict[str, NDArray[Any]]:
             return self._of(unpacked(jpegs[nth]), np.random.default_rng(seeds[nth]))

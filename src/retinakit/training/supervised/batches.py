@@ -15,25 +15,25 @@ from retinakit.parallel import map_in_order
 from retinakit.training.loop import Batch
 from retinakit.training.processes import start_accelerator
 from retinakit.training.recipe import Augmentation, Recipe
-from retinakit.training.supervised.variation import Variation
+from retinakit.training.supervised.augmenter import Augmenter
 
 
 class Batches:
-    """`size` is of the whole batch; each process makes its own part."""
+    """Makes each step's augmented batch. `size` is of the whole; each process makes its part."""
 
     def __init__(
         self,
         squares: NDArray[np.uint8],
         rows: Sequence[int],
         targets: Tensor,
-        variation: Variation,
+        augmenter: Augmenter,
         recipe: Recipe,
         *,
         size: int,
         seed: int,
     ) -> None:
         self._squares, self._rows, self._targets = squares, rows, targets
-        self._variation, self._recipe, self._size, self._seed = variation, recipe, size, seed
+        self._augmenter, self._recipe, self._size, self._seed = augmenter, recipe, size, seed
         self._class_sizes = class_sizes(targets.numpy() == 1)
         self._epoch, self._order = -1, np.arange(0)
         accelerator = start_accelerator()
@@ -50,26 +50,26 @@ class Batches:
 
         def moved(draw: int) -> RGB:
             square = self._squares[self._rows[self._order[draw]]]
-            return self._variation.moved(
+            return self._augmenter.moved(
                 square, np.random.default_rng([self._seed, 1, epoch, draw])
             )
 
         rng = np.random.default_rng([self._seed, 2, step, self._rank])
         set_seed(int(rng.integers(2**32)))
-        pixels = torch.stack([self._variation.finished(x) for x in map_in_order(moved, draws)])
+        pixels = torch.stack([self._augmenter.finished(x) for x in map_in_order(moved, draws)])
         pixels, share = mixed(pixels, self._recipe.augmentation, rng)
         targets = self._targets[self._order[list(draws)]]
         return {"pixels": pixels, "targets": targets, "share": torch.tensor(share)}
 
 
 def class_sizes(positive: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """(N,) the number of cases of each row's rarest class; rows with none form a class too."""
+    """For each row, the number of cases of its rarest class. Rows with none form a class too."""
     classes = np.column_stack([positive, ~positive.any(axis=1)])
     return np.asarray(np.where(classes, classes.sum(axis=0), len(classes)).min(axis=1))
 
 
 def epoch_order(sizes: NDArray[np.int64], power: float, rng: Generator) -> NDArray[np.int64]:
-    """Cen's resampling. A power of 1 balances the classes; 0 shows every image once."""
+    """An epoch's rows, resampled as by Cen et al. A power of 1 balances the classes."""
     if not power:
         return rng.permutation(len(sizes))
     weights = 1 / sizes**power
@@ -77,7 +77,7 @@ def epoch_order(sizes: NDArray[np.int64], power: float, rng: Generator) -> NDArr
 
 
 def mixed(pixels: Tensor, settings: Augmentation, rng: Generator) -> tuple[Tensor, float]:
-    """Mix each image with its opposite in the batch; also gives the share that stays its own."""
+    """The batch after MixUp or CutMix with its reverse, and the share that each image keeps."""
     if rng.random() >= settings.mixing:
         return pixels, 1.0
     if rng.random() < 0.5:

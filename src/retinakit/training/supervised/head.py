@@ -17,7 +17,7 @@ def tuned_head(
     loss_of: Callable[[Tensor], Tensor],
     validation_loss: Callable[[Tensor, Tensor], float],
 ) -> tuple[Tensor, Tensor]:
-    """The (outputs, width) weight and the bias, for (N, width) training `features`.
+    """Fit a head's (outputs, width) weight and its bias to (N, width) training `features`.
 
     `loss_of` takes their (N, outputs) logits, and `validation_loss` a weight and a bias.
     """

@@ -30,17 +30,19 @@ from retinakit.training.network import Network
 from retinakit.training.optimizer import build_optimizer, warm_up_then_cosine
 from retinakit.training.processes import loader_count, once
 from retinakit.training.recipe import Recipe
+from retinakit.training.supervised.augmenter import Augmenter
 from retinakit.training.supervised.batches import Batches
 from retinakit.training.supervised.budget import Schedule
 from retinakit.training.supervised.head import tuned_head
 from retinakit.training.supervised.objective import Objective, merit
-from retinakit.training.supervised.variation import Variation
 
 _SECONDS_PER_CHECKPOINT = 60
 
 
 @dataclass(frozen=True)
 class TrainingJob:
+    """What all members of a run share: the rows of each split, the recipe and the folders."""
+
     dataset: Dataset
     train: list[int]
     val: list[int]
@@ -69,6 +71,8 @@ class Check:
 
 @dataclass
 class Member:
+    """One network of the model, with its crops and its validation history."""
+
     job: TrainingJob
     backbone: Backbone
     preprocessing: Preprocessing
@@ -84,10 +88,11 @@ class Member:
 
     @property
     def best(self) -> Check:
-        """That of the weights which are kept."""
+        """The validation of the weights that are kept."""
         return max(self.history, key=self.merit)
 
     def merit(self, check: Check) -> tuple[float, float]:
+        """A key that sorts validations from worst to best."""
         return merit(check.figures, self.job.recipe.select_by)
 
     def features(self, rows: Sequence[int], *, one_view: bool = False) -> NDArray[np.float32]:
@@ -96,7 +101,7 @@ class Member:
         return features_of(self.network, how, self.squares, rows, self.job.cache)
 
     def logits(self, rows: Sequence[int]) -> NDArray[np.float32]:
-        """(rows, views, outputs)"""
+        """The (rows, views, outputs) logits of these rows."""
         return self._through_head(self.features(rows))
 
     def probe(self, train: list[int], val: list[int]) -> None:
@@ -156,7 +161,7 @@ class Member:
             self.squares,
             job.train,
             job.objective.targets(job.dataset.truth[job.train]),
-            Variation(job.recipe.augmentation, self.preprocessing),
+            Augmenter(job.recipe.augmentation, self.preprocessing),
             job.recipe,
             size=plan.batch,
             seed=seed,
@@ -214,13 +219,13 @@ class Member:
 
 
 def ensemble_logits(members: Sequence[Member], rows: Sequence[int]) -> NDArray[np.float64]:
-    """(rows, outputs), as `Predictor.logits` gives them."""
+    """The members' mean (rows, outputs) logits, as `predict` computes them."""
     opinions = np.concatenate([member.logits(rows) for member in members], axis=1)
     return mean_logits(opinions, members[0].job.objective.task)
 
 
 def rate_at(plan: Schedule, step: int) -> float:
-    """A stage that the budget has shortened keeps the shape of its schedule."""
+    """The learning rate's factor at a step. A shortened stage keeps its schedule's shape."""
     stage = plan.stage
     if stage.epoch_rates:
         return stage.epoch_rates[min(step * stage.epochs // plan.steps, len(stage.epoch_rates) - 1)]

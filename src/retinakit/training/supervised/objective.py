@@ -15,7 +15,7 @@ from retinakit.training.recipe import Loss
 
 
 class Objective:
-    """Class frequencies and the scale of a regression come from the training rows alone."""
+    """A target's loss and figures. Class weights and scales come from the training rows."""
 
     def __init__(self, training: Dataset, settings: Loss) -> None:
         self.task, self._settings = training.target.task, settings
@@ -30,7 +30,7 @@ class Objective:
         self._weights = settings.positive_weight * (cases.max() / cases) ** settings.rarity_power
 
     def targets(self, truth: NDArray[Any]) -> Tensor:
-        """(N, outputs): 1, 0 and NaN for unknown, or standardised values."""
+        """The (N, outputs) targets: 1, 0 and NaN for unknown, or standardised values."""
         if self.task is Task.REGRESSION:
             truth = (truth[:, None] - self.centre) / self.spread
         elif self.task is not Task.MULTILABEL:
@@ -38,6 +38,7 @@ class Objective:
         return torch.tensor(truth, dtype=torch.float32)
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The training loss, with the recipe's weights and smoothing."""
         if self.task is Task.REGRESSION:
             return smooth_l1_loss(logits, targets)
         smoothing, weights = self._settings.smoothing, self._weights.to(logits.device)
@@ -64,7 +65,7 @@ class Objective:
         return -(targets * logits.log_softmax(dim=1)).sum(dim=1).mean().item()
 
     def measure(self, logits: NDArray[np.floating], truth: NDArray[Any]) -> dict[str, float]:
-        """The plain `loss` and, for classes, macro means."""
+        """The plain loss and, for classes, the macro AUROC and F1."""
         scores, targets = torch.tensor(logits, dtype=torch.float32), self.targets(truth)
         figures = {"loss": self.plain_loss(scores, targets)}
         if self.task is Task.REGRESSION or figures["loss"] == np.inf:
@@ -85,5 +86,5 @@ class Objective:
 
 
 def merit(figures: dict[str, float], select_by: str) -> tuple[float, float]:
-    """Higher is better. The loss settles ties, and stands in for a figure that is undefined."""
+    """A key that sorts figures from worst to best. The loss settles ties and undefined figures."""
     return 0 if select_by == "loss" else figures.get(select_by, 0), -figures["loss"]

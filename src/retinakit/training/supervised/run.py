@@ -36,7 +36,7 @@ _TIMED_IMAGES = 4
 
 
 def train_members(job: TrainingJob) -> tuple[list[Member], list[Member]]:
-    """The members of the final model, and the rivals that validation put aside."""
+    """Train the recipe's members. Also gives the rivals that validation put aside."""
     planner = _Planner(job)
     members = _candidates(job, planner)
     rivalry = job.recipe.combine == "best" and len(members) > 1

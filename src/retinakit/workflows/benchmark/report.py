@@ -90,9 +90,9 @@ def write_study(
     sections, metrics["external"] = [], {}
     for number, external in enumerate(study.external, 1):
         tables = {name: table(name, external=external) for name in names}
-        abroad = compare_models(tables, replace(plan, by=()), settings.correction, weights)
-        metrics["external"][external] = abroad.as_json()
-        sections.append(external_section(number, external, abroad))
+        tested = compare_models(tables, replace(plan, by=()), settings.correction, weights)
+        metrics["external"][external] = tested.as_json()
+        sections.append(external_section(number, external, tested))
     if fractions := sorted({run.fraction for run in runs} - {1}):
         efficiency = {
             name: {

@@ -17,6 +17,8 @@ STUDIES = Path(__file__).with_name("studies")
 
 
 class Statistics(Settings):
+    """A study's options for `evaluate`."""
+
     correction: Correction = Correction.HOLM
     draws: int = Field(default=1000, ge=0, le=MAX_DRAWS)
     by: list[str] = Field(default_factory=list)
@@ -24,6 +26,8 @@ class Statistics(Settings):
 
 
 class Study(Settings):
+    """The keys of a study file."""
+
     name: str
     data: Path | None = None
     label: str | list[str] = Field(default_factory=list)
@@ -61,13 +65,15 @@ class Study(Settings):
 
     @property
     def names(self) -> list[str]:
+        """The names of all backbones, with those to pretrain last."""
         return [*self.backbones, *self.pretrain]
 
     def recipes(self, folder: Path) -> dict[str, Recipe]:
-        """By backbone. A name that is a file or a folder in `folder` means that."""
+        """Each backbone's recipe. A name that is a file or a folder in `folder` means that."""
         return {name: self.recipe_for(_found(folder, name), folder) for name in self.backbones}
 
     def pretraining_recipes(self, folder: Path) -> dict[str, PretrainingRecipe]:
+        """The recipe of each backbone that is pretrained first."""
         recipes = {}
         for name, changes in self.pretrain.items():
             try:
@@ -78,6 +84,7 @@ class Study(Settings):
         return recipes
 
     def recipe_for(self, backbone: str, folder: Path) -> Recipe:
+        """The study's training recipe, for one backbone."""
         # A folder of results may well be named after the recipe.
         source = _found(folder, self.recipe) if (folder / self.recipe).is_file() else self.recipe
         recipe = read_recipe(source, **self.changes)
@@ -91,7 +98,7 @@ def _found(folder: Path, name: str) -> str:
 
 
 def read_study(source: Path) -> tuple[Study, Path]:
-    """From a file, or by the name of one of ours; with the folder that its paths start from."""
+    """Read a file or a bundled study. Also gives the folder that its paths start from."""
     known = {path.stem: path for path in STUDIES.glob("*.toml")}
     path = source if source.is_file() else known.get(str(source))
     if path is None:

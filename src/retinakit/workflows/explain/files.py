@@ -13,7 +13,7 @@ _MOST_BYTES = 80
 
 
 def file_stem(number: int, scan: Scan, place: int, name: str) -> str:
-    """The input's number and the class's place keep it unique; the rest is for people."""
+    """A map's file name, kept unique by the input's number and the class's place."""
     parts = [f"{number:04}", _plain(scan.input.path.stem)]
     parts += [f"slice{scan.slice}"] * bool(scan.slice)
     return "-".join([*parts, str(place), _plain(name)])

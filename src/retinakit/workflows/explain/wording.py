@@ -13,7 +13,7 @@ Answer: TypeAlias = Mapping[str, object]
 
 
 def predicted_classes(card: Card, answer: Answer) -> list[str]:
-    """The likeliest class, if a multi-label model calls none; none for an ungraded photograph."""
+    """The classes to explain: those predicted or else the likeliest; none if ungraded."""
     if answer["status"] is not Status.GRADED:
         return []
     if card.task == "regression":
@@ -22,13 +22,14 @@ def predicted_classes(card: Card, answer: Answer) -> list[str]:
 
 
 def probability(card: Card, answer: Answer, name: str) -> float | None:
+    """A class's probability, or None for regression."""
     if card.task == "regression":
         return None
     return sum(_chance(answer, each) for each in _parts(card, name))
 
 
 def captions(card: Card, answer: Answer, name: str, method: AttributionMethod) -> list[str]:
-    """Colours are scaled to each picture, so the words must say how much the model believes."""
+    """An overlay's lines of text: the class, the method, the probability and the verdict."""
     if (chance := probability(card, answer, name)) is None:
         return [", ".join(card.label_columns) or name, f"{TITLES[method]}: {answer['prediction']}"]
     called = {*_parts(card, name)} & {*_called(card, answer)}

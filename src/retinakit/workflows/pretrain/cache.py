@@ -33,7 +33,7 @@ _FEWEST_LABELLED = 10
 
 @dataclass(frozen=True)
 class Cached:
-    """Small enough to send to every process."""
+    """Which images the cache holds, without the list of files, for sending to every process."""
 
     numbers: NDArray[np.int64]
     """Of the readable images' pictures."""
@@ -44,7 +44,10 @@ class Cached:
 
 
 def picture_keys(items: Sequence[Item], preprocessing: Preprocessing) -> Iterator[bytes]:
-    """Each changes with its file, so a cache never gives a stale picture."""
+    """Each image's key in the cache, from its path, size and date.
+
+    A checksum would read a corpus of terabytes again at every resumption.
+    """
     how = (preprocessing.side, preprocessing.crops_field or preprocessing.method)
     for item in items:
         try:
@@ -63,7 +66,7 @@ def fill_cache(
     monitored: int,
     say: Callable[[str], object],
 ) -> Cached:
-    """Adds what is missing, so it goes on after an interruption and when files are added."""
+    """Preprocess the images that the cache lacks, and list those that cannot be read."""
 
     def picture(source: ImageSource) -> bytes:
         if is_blank(square := preprocessing.square(source)):
@@ -97,6 +100,7 @@ def fill_cache(
 
 
 def require_space(folder: Path, size: float, purpose: str, option: str) -> None:
+    """Refuse to go on unless `folder` has `size` bytes free."""
     if size > (free := shutil.disk_usage(folder).free):
         raise RetinakitError(
             f"{purpose} needs about {size / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB "

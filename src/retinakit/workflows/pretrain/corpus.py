@@ -53,7 +53,10 @@ class Corpus:
 def collect_corpus(
     roots: Sequence[SourceLike], *, slices: Slices, label: str | None, ours: Sequence[Path]
 ) -> Corpus:
-    """What any table or folder holds out is held out of all. `ours` are this run's own files."""
+    """List the images of `roots`, less those that any of them holds out.
+
+    `ours` are this run's own files, which are no images.
+    """
     corpus, found = Corpus(), dict[tuple[str, str], Item]()
     outputs = tuple(os.path.realpath(path) + os.sep for path in ours)
     for source in as_sources(roots):

@@ -37,6 +37,7 @@ _RECONSTRUCTED = 6
 def description(
     recipe: PretrainingRecipe, method: PretrainingMethod, plan: StepPlan, images: int
 ) -> str:
+    """The method, the data and the plan, for the terminal and the report."""
     start = "its own weights" if recipe.pretrained else "random weights"
     how = method.views.preprocessing
     kind = "fundus photographs" if how.crops_field else "whole pictures"
@@ -49,6 +50,7 @@ def description(
 
 
 def write_skipped(folder: Path, skipped: Sequence[tuple[str, str]]) -> None:
+    """Write skipped.csv, with each unreadable image and its reason."""
     rows = ({"image": image, "reason": reason} for image, reason in skipped)
     write_table(folder / SKIPPED, ["image", "reason"], rows)
 
@@ -64,6 +66,7 @@ def write_results(
     run: str,
     notes: Sequence[str],
 ) -> None:
+    """Write the backbone, history.csv and the report."""
     method, plan, recipe = session.method, session.plan, session.recipe
     collapsed = method.collapsed_loss(plan.per_pass)
     record = Record(

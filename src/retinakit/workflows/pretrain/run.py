@@ -113,8 +113,8 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     if not starts:
         find_backbone(recipe.backbone, pretrained=False)
 
-    source = _Source(request, recipe)
-    fundus, listed = once(source.survey)
+    source = _Files(request, recipe)
+    fundus, listed = once(source.list_images)
     backbone = starting_backbone(recipe)
     preprocessing = _preprocessing(backbone, recipe, fundus)
     run = once(lambda: source.stamp(preprocessing))
@@ -156,13 +156,13 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     return Pretrained(out, len(cached.numbers), cached.skipped)
 
 
-class _Source:
+class _Files:
     """The list of files, which only the first process holds, and only until they are cached."""
 
     def __init__(self, request: Request, recipe: PretrainingRecipe) -> None:
         self._request, self._recipe, self._corpus = request, recipe, Corpus()
 
-    def survey(self) -> tuple[bool, int]:
+    def list_images(self) -> tuple[bool, int]:
         """Whether the images are fundus photographs, and how many there are."""
         request, modality = self._request, self._recipe.modality
         ours = [request.pictures.path, *(request.out / name for name in ("work", *OUTPUTS))]

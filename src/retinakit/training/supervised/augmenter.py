@@ -17,7 +17,9 @@ from retinakit.training.recipe import Augmentation
 _GREY, _CONTRAST = 128, 58  # about ImageNet's mean and deviation
 
 
-class Variation:
+class Augmenter:
+    """Applies a recipe's augmentation to one image, in two steps."""
+
     def __init__(self, settings: Augmentation, preprocessing: Preprocessing) -> None:
         self._settings, self._preprocessing = settings, preprocessing
         size = preprocessing.size
@@ -36,7 +38,7 @@ class Variation:
         self._erase = RandomErasing(settings.erasing, mode="pixel", device="cpu")
 
     def moved(self, square: RGB, rng: Generator) -> RGB:
-        """The first half, which may run on threads."""
+        """Flip, warp, relight and crop the image. It is safe on threads."""
         if self._settings.camera and self._preprocessing.crops_field:
             square = augment(square, rng)
         else:
@@ -48,7 +50,7 @@ class Variation:
         return square[top : top + size, left : left + size]
 
     def finished(self, moved: RGB) -> Tensor:
-        """The second half. timm draws from the global generators, so call it in order."""
+        """Apply timm's transforms. They use the global generators, so call it in order."""
         picture = Image.fromarray(moved)
         for transform in self._transforms:
             picture = transform(picture)
