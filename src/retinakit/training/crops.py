@@ -57,12 +57,11 @@ def _cached(
 ) -> NDArray[np.uint8]:
     cache = folder / f"crops-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.npy"
     if not cache.exists():
-        with written_whole(cache) as partial:
-            crops = np.lib.format.open_memmap(partial, "w+", np.uint8, (count, size, size, 3))
-            for row, crop in enumerate(track(squares, "Cropping", count)):
-                crops[row] = crop
-            crops.flush()
-            del crops
+        # Not through a memory map, which on a full disk kills the process.
+        with written_whole(cache) as partial, partial.open("wb") as stream:
+            header = {"descr": "|u1", "fortran_order": False, "shape": (count, size, size, 3)}
+            np.lib.format.write_array_header_1_0(stream, header)
+            stream.writelines(crop.tobytes() for crop in track(squares, "Cropping", count))
     return np.asarray(np.load(cache, mmap_mode="r"))
 
 

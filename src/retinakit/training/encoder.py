@@ -109,7 +109,7 @@ class SharedEncoder:
     def __call__(self, views: NDArray[np.float32]) -> NDArray[np.float32]:
         """The mean features of one picture's (views, size, size, 3) pixels."""
         if self._device.type == "cpu":
-            return self._features([views])[0]
+            return np.asarray(self._features([views])[0])
         own = Future[NDArray[np.float32]]()
         self._waiting.put((views, own))
         with self._lock:

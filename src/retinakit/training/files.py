@@ -35,5 +35,8 @@ def _status(path: Path) -> object:
 def written_whole(path: Path) -> Iterator[Path]:
     """A file to write, which then replaces `path`, so that a kill never leaves half of it."""
     partial = path.with_suffix(".partial")
-    yield partial
-    partial.replace(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

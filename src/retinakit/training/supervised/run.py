@@ -69,7 +69,7 @@ def train_members(job: TrainingJob) -> tuple[list[Member], list[Member]]:
 
 def _candidates(job: TrainingJob, planner: "_Planner") -> list[Member]:
     recipe, images = job.recipe, job.recipe.images
-    built = []
+    built: list[tuple[Backbone, Network, int]] = []
     for name in recipe.backbones:
         try:
             backbone = find_backbone(name, pretrained=recipe.pretrained)

@@ -109,7 +109,7 @@ def explain(
 def _background(scans: Sequence[Scan]) -> list[ImageSource]:
     """Reference pictures from across all that were given, which may be sorted by class."""
     places = np.linspace(0, len(scans) - 1, min(len(scans), _MOST_BACKGROUND)).round().astype(int)
-    pictures = []
+    pictures: list[ImageSource] = []
     for scan, picture in each_scan(decode, [scans[place] for place in places], "Background"):
         if isinstance(picture, UnreadableImageError):
             raise RetinakitError(f"The background picture {scan.input.name}: {picture}.")
