@@ -20,7 +20,7 @@ from retinakit.parallel import map_in_order
 from retinakit.tables.reading import read_table
 
 COVERS = {"shadow": (0, 0.93), "glare": (250, 0.9)}  # the grey level, and how opaque it is
-OUTCOMES = ("retake", "referred", "refused", "passed")
+OUTCOMES = ("retake", "referred", "refused", "second field", "passed")
 
 
 def hidden(rgb: np.ndarray, place: np.ndarray, turn: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -43,7 +43,7 @@ def outcome_of(screener: Screener, rgb: np.ndarray) -> str:
         return "retake" if result.status == "retake" else "refused"
     if result.referable:
         return "referred"
-    return "retake" if Note.DISC_CENTRED in result.grade.notes else "passed"
+    return "second field" if Note.DISC_CENTRED in result.grade.notes else "passed"
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path)
     args = parser.parse_args()
     screener, folder = Screener(args.model, concurrent=True), args.data / "idrid"
-    marks = read_table(folder / "landmarks.csv").set_index("name")
+    marks = read_table(folder / "landmarks.csv", required=["name"]).set_index("name")
     table = read_table(folder / "labels.csv").query("split == 'val' and retinopathy_grade == '0'")
 
     def outcomes(numbered: tuple[int, str]) -> dict[str, str]:

@@ -37,8 +37,10 @@ class Network:
         odds = dict(zip(ATTRIBUTES, raw["attributes"].tolist(), strict=True))
         chance = {name: float(sigmoid(value)) for name, value in odds.items()}
         disc, fovea = outline_of(raw["masks"][0]), _fovea_of(raw["masks"][1])
+        # With no rim to go by, a field that was cut in half would look centred on its disc.
         disc_centred = (
-            disc is not None
+            has_rim
+            and disc is not None
             and _from_centre(centre_and_width(disc)[0]) < _NEAR_THE_CENTRE
             and (fovea is None or _from_centre(fovea) > _NEAR_THE_RIM)
         )

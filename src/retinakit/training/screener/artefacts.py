@@ -1,5 +1,7 @@
 """Draw the faults of real photographs: shadow, glare, and the sheen of a young retina."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +31,7 @@ def obscured(
     else:
         colour = rng.uniform(200, 255) * rng.uniform([0.85, 0.85, 0.65], 1.1).clip(max=1)
         visible = np.interp(cover, (0.35, 0.75), (1, 0))
-    return _blended(square, colour, cover), visible.astype(np.float32)
+    return blended(square, colour, cover), visible.astype(np.float32)
 
 
 def with_sheen(square: RGB, fovea: NDArray[np.floating], rng: Generator) -> RGB:
@@ -47,7 +49,7 @@ def with_sheen(square: RGB, fovea: NDArray[np.floating], rng: Generator) -> RGB:
     patches, ripples = (cv2.resize(rng.normal(size=(n, n)), (side, side)) for n in (14, 90))
     sheen = (beside * arcades + rng.uniform(0, 0.7) * ring) * (0.6 + 0.6 * patches + 0.35 * ripples)
     colour = rng.uniform([190, 190, 170], [255, 240, 240])
-    return _blended(square, colour, rng.uniform(0.15, 0.5) * sheen.clip(0, 1.3))
+    return blended(square, colour, rng.uniform(0.15, 0.5) * sheen.clip(0, 1.3))
 
 
 def with_pale_periphery(square: RGB, centre: NDArray[np.floating], rng: Generator) -> RGB:
@@ -57,11 +59,19 @@ def with_pale_periphery(square: RGB, centre: NDArray[np.floating], rng: Generato
     fade = np.interp(
         distance_from(centre), (start, start + 0.25), rng.uniform((0, 0.4), (0.4, 0.95))
     )
-    return through_aperture(_blended(square, colour, fade))
+    return through_aperture(blended(square, colour, fade))
 
 
-def with_unknown_lesion(square: RGB, rng: Generator) -> RGB:
-    """Paint a patch or a trail that is like no condition, and no fault of a photograph either."""
+def recoloured_boldly(square: RGB, rng: Generator) -> RGB:
+    """Change each colour's gain and raise the contrast, as a laser scanner's software does."""
+    smooth, boost = cv2.blur(square, (15, 15)), rng.uniform(0, 2)
+    sharp = cv2.addWeighted(square, 1 + boost, smooth, -boost, 0)
+    gains = np.array([0.75, 1.4, 0.5]) ** rng.uniform(-0.3, 1.5, 3)
+    return np.asarray(cv2.transform(sharp, np.diag(gains)), np.uint8)
+
+
+def with_unknown_lesion(square: RGB, rng: Generator) -> tuple[RGB, NDArray[np.float32]]:
+    """Paint a patch or a trail that is like no condition and no fault. Also gives its mask."""
     side = 256
     trail = rng.random() < 0.4
     turns = np.cumsum(rng.normal(0, 0.5, 40 if trail else 8)) + rng.uniform(0, 2 * np.pi)
@@ -73,9 +83,9 @@ def with_unknown_lesion(square: RGB, rng: Generator) -> RGB:
     )
     cv2.polylines(mark, [path], False, (1,), int(width))
     texture = 1 + rng.uniform(0, 0.2) * cv2.resize(rng.normal(size=(40, 40)), (side, side))
-    weight = cv2.GaussianBlur(mark, (0, 0), rng.uniform(0.4, 1.5)) * texture * rng.uniform(0.65, 1)
+    weight = cv2.GaussianBlur(mark, (0, 0), rng.uniform(0.3, 1.2)) * texture * rng.uniform(0.65, 1)
     colour = rng.uniform(60, 250 if trail else 190) * rng.uniform([0.6, 0.5, 0.3], 1)
-    return _blended(square, colour, weight.clip(0, 1))
+    return blended(square, colour, weight.clip(0, 1)), mark
 
 
 def _depth_in_shape(point: NDArray[np.floating], rng: Generator) -> NDArray[np.floating]:
@@ -92,7 +102,8 @@ def _depth_in_shape(point: NDArray[np.floating], rng: Generator) -> NDArray[np.f
     return distance_from(point - (radius + rng.uniform(-0.08, 0.2)) * direction) - radius
 
 
-def _blended(square: RGB, colour: NDArray[np.floating], weight: NDArray[np.floating]) -> RGB:
+def blended(square: RGB, cover: NDArray[Any], weight: NDArray[np.floating]) -> RGB:
+    """Lay a colour or a picture over `square`, by a map of weights of any size."""
     weight = np.asarray(cv2.resize(weight.astype(np.float32), square.shape[:2]))
-    plain = np.tile(colour.astype(np.uint8), (*square.shape[:2], 1))
-    return np.asarray(cv2.blendLinear(plain, square, weight, 1 - weight), np.uint8)
+    whole = np.tile(cover.astype(np.uint8), (*square.shape[:2], 1)) if cover.ndim == 1 else cover
+    return np.asarray(cv2.blendLinear(whole, square, weight, 1 - weight), np.uint8)

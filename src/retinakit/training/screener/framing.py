@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from retinakit.imaging.field import brightest_channel, through_aperture
 from retinakit.imaging.pixels import RGB
+from retinakit.training.screener.artefacts import blended, distance_from
 
 _CENTRE = np.full(2, 0.5)
 
@@ -25,7 +26,7 @@ class Aim(Enum):
 
 
 _OFF_CENTRE = (Aim.DISC_CENTRED, Aim.ASTRAY)
-_SHARES = (0.9, 0.04, 0.025, 0.015, 0.02)
+_SHARES = (0.89, 0.04, 0.025, 0.012, 0.033)
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,13 @@ class Framing:
         return np.asarray(moved, np.uint8)
 
     def picture(self, square: RGB, rng: Generator) -> RGB:
-        """The new picture. Where it reaches past the field, the periphery is stretched to fit."""
-        moved = self.plane(square, cv2.INTER_CUBIC)
-        if self.aim is Aim.WIDE_FIELD or (self.aim in _OFF_CENTRE and rng.random() < 0.85):
-            radius = np.hypot(*self.matrix[0, :2]) * _lit_radius(square)
+        """The new picture. What lies past the field is made up from the field's own retina."""
+        moved, zoom = self.plane(square, cv2.INTER_CUBIC), np.hypot(*self.matrix[0, :2])
+        radius = zoom * _lit_radius(square)
+        if self.aim is Aim.WIDE_FIELD:
+            outside = (distance_from(self.point(_CENTRE)) - 0.7 * radius) / (0.25 * radius)
+            moved = blended(moved, _tiled(square, zoom, rng), outside.clip(0, 1))
+        elif self.aim in _OFF_CENTRE and rng.random() < 0.85:
             moved = _stretched(moved, self.point(_CENTRE), radius, rng)
         return through_aperture(moved)
 
@@ -69,9 +73,9 @@ def draw_framing(disc: NDArray[np.floating] | None, rng: Generator) -> Framing:
     elif aim is Aim.ASTRAY:
         centre = _CENTRE + rng.uniform(-0.42, 0.42, 2)
     elif aim is Aim.DISC_ONLY:
-        centre, zoom = disc + rng.normal(0, 0.015, 2), rng.uniform(2.4, 6)
+        centre, zoom = disc + rng.normal(0, 0.015, 2), rng.uniform(2.2, 6)
     elif aim is Aim.WIDE_FIELD:
-        centre, zoom = _CENTRE + rng.normal(0, 0.3, 2), rng.uniform(0.25, 0.52)
+        centre, zoom = _CENTRE + rng.normal(0, 0.3, 2), rng.uniform(0.25, 0.5)
     upright, mirrored = rng.random() < 0.85, rng.random() < 0.5
     angle = rng.normal(0, 0.17) if upright else rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -83,6 +87,18 @@ def _lit_radius(square: RGB) -> float:
     """Of the largest circle that the field holds, as a share of the side."""
     column = brightest_channel(square[:, len(square) // 2 :][:, :1])
     return max(0.3, np.count_nonzero(column) / len(square) / 2 - 0.015)
+
+
+def _tiled(square: RGB, zoom: float, rng: Generator) -> RGB:
+    """A strip from above or below the landmarks, shrunk by `zoom`, bent, and repeated."""
+    side = len(square)
+    strip = square[:: rng.choice([1, -1])][side // 7 : 2 * side // 5, side // 5 : -side // 5]
+    bends = cv2.resize(rng.normal(0, 0.03, (7, 7, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
+    places = (np.dstack(np.mgrid[:side, :side])[..., :: rng.choice([1, -1])] + side * bends) / zoom
+    tiles = cv2.remap(
+        strip, places.astype(np.float32), None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )  # type: ignore[call-overload]
+    return np.asarray(tiles, np.uint8)
 
 
 def _stretched(square: RGB, centre: NDArray[np.floating], radius: float, rng: Generator) -> RGB:

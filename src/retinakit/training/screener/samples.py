@@ -28,6 +28,7 @@ from retinakit.training.screener.artefacts import (
     Y,
     distance_from,
     obscured,
+    recoloured_boldly,
     with_pale_periphery,
     with_sheen,
     with_unknown_lesion,
@@ -36,7 +37,7 @@ from retinakit.training.screener.framing import Aim, Framing, draw_framing
 from retinakit.training.screener.impostors import impostor, without_rim
 
 _IMPOSTORS, _SHEEN, _SHADED, _OBSCURED, _SPOILT, _RIMLESS = 0.025, 0.15, 0.5, 0.12, 0.03, 0.02
-_UNKNOWN_LESION = 0.03  # of healthy eyes
+_UNKNOWN_LESION = 0.06  # of healthy eyes
 _MACULA = 0.06  # the deviation of the fovea's bell, as a share of the side
 _BLURS = np.equal(CLASS_OF_CONDITION, BLUR_CLASS)
 
@@ -70,15 +71,20 @@ def draw_sample(example: Example, crop: RGB, annotation: Annotation, rng: Genera
     right_eye = None if eye is None else (eye is Eye.RIGHT) != framing.mirrored
     if framing.aim in (Aim.DISC_ONLY, Aim.WIDE_FIELD):
         if framing.aim is Aim.WIDE_FIELD:  # lasers and contact lenses give other colours
-            if rng.random() < 0.6:
+            if rng.random() < 0.5:
                 pixels = with_pale_periphery(pixels, framing.point(np.full(2, 0.5)), rng)
-            pixels = shaded(pixels, rng, colour=rng.uniform(0, 0.35))
+            pixels = recoloured_boldly(pixels, rng) if rng.random() < 0.35 else pixels
+            pixels = shaded(pixels, rng, colour=rng.uniform(0, 0.3))
         pixels = without_rim(pixels, rng) if rng.random() < 0.35 else pixels
         attributes = _attributes(other_view=True, right_eye=right_eye)
         return Sample(photographed(pixels, rng), evidence, 0.0, teacher, attributes, masks)
 
     if evidence.referable is False and rng.random() < _UNKNOWN_LESION:
-        pixels = photographed(through_aperture(with_unknown_lesion(pixels, rng)), rng)
+        pixels, mark = with_unknown_lesion(pixels, rng)
+        pixels = photographed(through_aperture(pixels), rng)
+        masks[MASKS.index("bright")] = (
+            cv2.resize(mark, masks.shape[1:], interpolation=cv2.INTER_AREA) > 0
+        )
         attributes = _attributes(right_eye=right_eye, other_view=False, not_fundus=False)
         return Sample(pixels, _abnormal(), 1.0, teacher, attributes, masks)
 
