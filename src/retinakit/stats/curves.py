@@ -1,7 +1,7 @@
 """ROC, precision-recall and reliability curves. Those of several runs are averaged."""
 
 import numpy as np
-from sklearn.metrics import precision_recall_curve, roc_curve
+from sklearn.metrics import roc_curve
 
 from retinakit.datasets.targets import Task
 from retinakit.predictions.arrays import Floats, Predictions
@@ -22,8 +22,9 @@ def roc_and_precision_recall(table: Predictions, places: list[int]) -> tuple[Cur
         for scores in table.scores[:, known, place] if 0 < truth.sum() < len(truth) else ():
             needless, recall, _ = roc_curve(truth, scores, drop_intermediate=False)
             hits.append(np.interp(_GRID, needless, recall))
-            precision, recall, _ = (x[-2::-1] for x in precision_recall_curve(truth, scores))
-            precisions.append(precision[np.searchsorted(recall, _GRID)])
+            # Precision follows from the same points, which saves a second sort.
+            caught, others = recall[1:] * truth.sum(), needless[1:] * (1 - truth).sum()
+            precisions.append((caught / (caught + others))[np.searchsorted(recall[1:], _GRID)])
     if not hits:
         return None
     return (np.r_[0, _GRID], np.r_[0, np.mean(hits, axis=0)]), (_GRID, np.mean(precisions, axis=0))
