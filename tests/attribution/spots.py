@@ -9,9 +9,10 @@ import torch
 from timm.models import build_model_with_cfg, register_model
 from timm.models.resnet import BasicBlock, ResNet
 
+from retinakit.files import checksum
 from retinakit.imaging.field import aperture
 from retinakit.imaging.preprocessing import Preprocessing
-from retinakit.models.card import Card, Graph, checksum
+from retinakit.models.card import Card, Graph
 from retinakit.training.export import export_graph
 from retinakit.training.network import Network
 

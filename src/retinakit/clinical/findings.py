@@ -47,13 +47,14 @@ def find_conditions(probabilities: Probabilities, thresholds: Thresholds) -> tup
     named = {each for each in named if each.referable} | _likely(probabilities, thresholds)
     if "urgent" in thresholds:
         chance = dict(zip(CONDITIONS, probabilities.conditions.tolist(), strict=True))
-        named |= {each for each in _URGENT if chance[each] >= thresholds["urgent"]}
+        if urgent:  # each may have a deadline of its own
+            named |= {each for each in _URGENT if chance[each] >= PLAUSIBLE}
         # Blur must not crowd out a disease, and a finding must explain the urgency.
         if chance[closest := max(_DISEASES, key=chance.__getitem__)] >= PLAUSIBLE:
             named.add(closest)
         urgency = supported_urgency(probabilities, thresholds)
         if all(each.urgency.rank < urgency.rank for each in named):
-            named.add(max(_URGENT if urgent else _GRAVE, key=chance.__getitem__))
+            named.add(max(_URGENT if urgency is Urgency.URGENT else _GRAVE, key=chance.__getitem__))
     return _gravest_of_each_class(named)
 
 

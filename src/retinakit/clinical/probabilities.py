@@ -1,5 +1,6 @@
 """From a screening network's outputs to the probabilities of classes and conditions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,7 +18,7 @@ from retinakit.clinical.conditions import (
 )
 
 _CLASS_OF = np.array(CLASS_OF_CONDITION)
-_URGENT = np.array([condition.urgency is Urgency.URGENT for condition in CONDITIONS])
+_URGENT = [condition.urgency is Urgency.URGENT for condition in CONDITIONS]
 _MODERATE, _SEVERE = CONDITION_IDS.index("1.0"), CONDITION_IDS.index("1.1")
 
 
@@ -80,6 +81,6 @@ class Probabilities:
         chances = self.conditions
         return float(chances[_SEVERE] + chances[_MODERATE] * self.oedema_given_dr)
 
-    def of_any(self, chosen: ArrayLike) -> float:
+    def of_any(self, chosen: Sequence[bool]) -> float:
         """Of at least one of the (39,) chosen conditions, taking the classes as independent."""
-        return float(1 - np.prod(1 - np.bincount(_CLASS_OF, self.conditions * chosen)))
+        return float(1 - np.prod(1 - np.bincount(_CLASS_OF, self.conditions * np.array(chosen))))

@@ -8,7 +8,6 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue
 
 from retinakit.errors import RetinakitError
-from retinakit.files import checksum as checksum
 from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.calibration import Calibration
 from retinakit.models.outliers import OutlierTest
@@ -95,7 +94,7 @@ class Card(Settings):
         ignored = {"name", "training_data", "training_cases", "figures", "recipe"}
         # Services store fingerprints, so a card without a later field must keep its own.
         deciding = self.model_dump_json(
-            by_alias=True, exclude=ignored if self.outliers else {*ignored, "outliers"}
+            exclude=ignored if self.outliers else {*ignored, "outliers"}
         )
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
 

@@ -20,7 +20,7 @@ from retinakit.training.files import file_stamps, written_whole
 
 def cached_crops(paths: Sequence[Path], size: int, folder: Path) -> NDArray[np.uint8]:
     """A memory-mapped (N, size, size, 3) array, rebuilt when the files or the size change."""
-    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+    stamps = file_stamps(paths)
     crops = map_in_order(lambda path: _crop(path, size), paths)
     return _cached(crops, len(paths), size, (size, stamps), folder)
 

@@ -24,11 +24,6 @@ def build_optimizer(network: Network, settings: Optimisation) -> torch.optim.Opt
     return Lookahead(adam, alpha=0.5, k=settings.lookahead) if settings.lookahead else adam
 
 
-def warm_up_then_decay(step: int, *, warm_up: int, steps: int) -> float:
-    """The learning rate's factor at a step: a linear rise, then a linear fall."""
-    return min((step + 1) / (warm_up + 1), (steps - step) / max(1, steps - warm_up))
-
-
 def warm_up_then_cosine(step: int, *, warm_up: int, steps: int, floor: float = 0.0) -> float:
     """The learning rate's factor at a step: a linear rise, then a cosine to `floor`."""
     if step < warm_up:

@@ -49,7 +49,7 @@ class Optimisation(Settings):
     """Steps between Lookahead's pulls towards its slow weights; 0 for none."""
 
 
-class Source(Settings):
+class ScreenerSource(Settings):
     """A folder with a labels.csv, and the columns that say more than its diagnoses."""
 
     credit: str
@@ -84,7 +84,7 @@ class ScreenerRecipe(Settings):
     """The share of healthy validation eyes that stay below the threshold for urgency."""
     history: str = ""
     """For the card: how the weights came about, beyond what this recipe shows."""
-    sources: dict[str, Source] = Field(min_length=1)
+    sources: dict[str, ScreenerSource] = Field(min_length=1)
 
 
 class Split(Settings):

@@ -12,7 +12,7 @@ from retinakit.models.card import Card
 from retinakit.models.runner import Runner
 from retinakit.training.backbones.catalogue import rebuild_network
 from retinakit.training.crops import cached_crops
-from retinakit.training.recipe import Source, read_recipe
+from retinakit.training.recipe import ScreenerSource, read_recipe
 from retinakit.training.screener import fitting
 from retinakit.training.screener.annotations import annotate
 from retinakit.training.screener.loss import diagnosis_loss, screener_loss
@@ -155,7 +155,7 @@ def test_sources_get_their_share_and_rare_labels_more_than_theirs():
     common, rare = (LabelMapping(MAPPING, "jsiec").evidence({"class_id": c}) for c in ("0.0", "4"))
     examples = [Example("", "a", rare)] + [Example("", "a", common)] * 9 + [Example("", "b", rare)]
     sources = {
-        name: Source(share=share, resampling_power=0.5, credit="", terms="")
+        name: ScreenerSource(share=share, resampling_power=0.5, credit="", terms="")
         for name, share in (("a", 0.8), ("b", 0.2))
     }
     counts = np.bincount(draw_examples(examples, sources, 1000, seed=0))

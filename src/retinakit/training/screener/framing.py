@@ -68,11 +68,11 @@ def draw_framing(disc: NDArray[np.floating] | None, rng: Generator) -> Framing:
     centre, zoom = _CENTRE + rng.normal(0, 0.012, 2), rng.uniform(0.97, 1.1)
     if aim is Aim.STANDARD and rng.random() < 0.08:
         zoom = rng.uniform(1.1, 1.35)  # a camera with a narrower field
-    elif aim is Aim.DISC_CENTRED:
+    elif aim is Aim.DISC_CENTRED and disc is not None:
         centre, zoom = disc + rng.normal(0, 0.03, 2), rng.uniform(0.95, 1.5)
     elif aim is Aim.ASTRAY:
         centre = _CENTRE + rng.uniform(-0.42, 0.42, 2)
-    elif aim is Aim.DISC_ONLY:
+    elif aim is Aim.DISC_ONLY and disc is not None:
         centre, zoom = disc + rng.normal(0, 0.015, 2), rng.uniform(2.2, 6)
     elif aim is Aim.WIDE_FIELD:
         centre, zoom = _CENTRE + rng.normal(0, 0.3, 2), rng.uniform(0.25, 0.5)
@@ -94,10 +94,11 @@ def _tiled(square: RGB, zoom: float, rng: Generator) -> RGB:
     side = len(square)
     strip = square[:: rng.choice([1, -1])][side // 7 : 2 * side // 5, side // 5 : -side // 5]
     bends = cv2.resize(rng.normal(0, 0.03, (7, 7, 2)), (side, side), interpolation=cv2.INTER_CUBIC)
-    places = (np.dstack(np.mgrid[:side, :side])[..., :: rng.choice([1, -1])] + side * bends) / zoom
-    tiles = cv2.remap(
-        strip, places.astype(np.float32), None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
-    )  # type: ignore[call-overload]
+    places = (
+        np.mgrid[:side, :side].transpose(1, 2, 0)[..., :: rng.choice([1, -1])] + side * bends
+    ) / zoom
+    x, y = places.astype(np.float32).transpose(2, 0, 1)
+    tiles = cv2.remap(strip, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     return np.asarray(tiles, np.uint8)
 
 

@@ -74,10 +74,12 @@ class ScreenerNetwork(Network):
         fine = self.fine(self.from_fine(levels[0]) + _doubled(self.narrow(middle)))
         masks = self.mask_head(fine).float()
 
-        # Each region is weighted so that the mean over the grid is its weighted mean.
-        areas = avg_pool2d(masks[:, :2].detach().sigmoid(), 2)
+        # Each region is weighted so that the mean over the grid is its weighted mean. Only
+        # the masks' own targets teach them where the regions are.
+        regions = masks[:, :2].detach() if self.training else masks[:, :2]
+        areas = avg_pool2d(regions.sigmoid(), 2)
         areas = (areas / (areas.mean(dim=(2, 3), keepdim=True) + _LEAST_AREA)).to(middle.dtype)
-        disc, macula = (avg_pool2d(middle * area, 2) for area in areas.split(1, dim=1))
+        disc, macula = (avg_pool2d(middle * area, 2) for area in (areas[:, :1], areas[:, 1:]))
         peaks = (_SHARPNESS * fine.float()).flatten(2).softmax(dim=2).view(fine.shape)
         details = avg_pool2d(fine * peaks * (fine.shape[2] * fine.shape[3]), 4)
         grid = torch.cat([each.float() for each in (coarse, disc, macula, details)], dim=1)

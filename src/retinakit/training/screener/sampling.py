@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.datasets.sources import Example
-from retinakit.training.recipe import Source
+from retinakit.training.recipe import ScreenerSource
 
 # A label counts as at least this share of its source, or one-off pairs of labels would dominate.
 _RAREST_SHARE = 0.008
 
 
 def draw_examples(
-    examples: Sequence[Example], sources: Mapping[str, Source], count: int, seed: int
+    examples: Sequence[Example], sources: Mapping[str, ScreenerSource], count: int, seed: int
 ) -> NDArray[np.intp]:
     """`count` positions that give each source its share, and within it favour rare labels."""
     probabilities = np.zeros(len(examples))

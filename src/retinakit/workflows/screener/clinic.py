@@ -85,7 +85,8 @@ def adapt_screener(
     shutil.copyfile(work / "old.csv", folder / "old.csv")
     shutil.copyfile(work / "new.csv", folder / "predictions.csv")
     tables = [work / "old.csv", work / "new.csv"]
-    compared = evaluate(tables, out=folder, images=dataset.folder, notes=[*dataset.notes, *notes])
+    compared = evaluate(tables, images=dataset.folder, notes=[*dataset.notes, *notes])
+    compared.write(folder)
     write_metrics(folder, compared.models["new"].as_json() | {"old_against_new": compared.metrics})
     say(str(compared))
 

@@ -13,13 +13,14 @@ from retinakit.datasets.mapping import Evidence, LabelMapping
 from retinakit.datasets.targets import Target, Task
 from retinakit.errors import RetinakitError
 from retinakit.tables.reading import read_table
+from retinakit.tables.source import SourceLike
 from retinakit.training.recipe import RECIPES
 
 _ID = re.compile(r"(\d+(?:\.\d)?)(?:[. ]\s*[^\W\d_].*)?")  # "1.0", or a folder's "1.0.DR2"
 
 
 def read_clinic_labels(
-    data: Path, labels: Sequence[str], mapping: Path | None
+    data: SourceLike, labels: Sequence[str], mapping: Path | None
 ) -> tuple[Dataset, dict[int, Evidence]]:
     """The labelled rows, with `label` as `evaluate` reads it, and their evidence by row number."""
     if len(labels) > 1 or (labels and mapping):
