@@ -26,13 +26,13 @@ from screening import screen
 from sqlalchemy import func, insert, select
 from timing import RETINAKIT
 
-from retinakit.datasets.inputs import images_in
+from retinakit.datasets.folders import images_in
 from retinakit.parallel import core_count
 from retinakit.service.access.actors import COMMAND_LINE, Role
 from retinakit.service.access.sites import issue_token
 from retinakit.service.access.users import add_user
 from retinakit.service.programme import Programme
-from retinakit.service.storage.schema import Case, Patient, Site, new_id, now
+from retinakit.service.storage.schema import Case, Patient, Site, new_id, now, today
 
 UPLOADERS = 20
 PASSWORD = "only for this benchmark"
@@ -105,6 +105,8 @@ def fill(programme: Programme, total: int) -> None:
             {
                 "site_id": site,
                 "patient_id": key,
+                "state": "queued",
+                "due": today() + timedelta(days=number % 60 - 30),
                 "outcome": "refer",
                 "urgency": ("urgent", "semi-urgent", "routine")[number % 3],
                 "findings": [("1.1", "1.0", "17")[number % 3]],

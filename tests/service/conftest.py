@@ -5,15 +5,20 @@ import subprocess
 import tempfile
 import threading
 import uuid
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psycopg
 import pytest
+import time_machine
 import uvicorn
 from argon2 import PasswordHasher
+from sqlalchemy import update
 
+from retinakit.service.cases.clinic import refer_unfinished
 from retinakit.service.learning import models
 from retinakit.service.programme import Programme
+from retinakit.service.storage.schema import Login, now
 from tests.service.support import Network, ScriptedScreener, eventually, free_port
 
 
@@ -95,6 +100,31 @@ def new_network(scripted, new_data):
 @pytest.fixture
 def network(new_network):
     return new_network()
+
+
+@pytest.fixture
+def later(network):
+    """Moves the clock on, runs the periodic job, and keeps everyone logged in."""
+    with time_machine.travel(datetime.now(UTC)) as clock:
+
+        def move(**span):
+            clock.shift(timedelta(**span))
+            with network.programme.database.write() as session:
+                session.execute(update(Login).values(created_at=now(), seen_at=now()))
+            refer_unfinished(network.programme)
+
+        yield move
+
+
+@pytest.fixture
+def pdf_text(program):
+    def extract(response):
+        assert response.headers["content-type"] == "application/pdf"
+        command = [program("pdftotext"), "-raw", "-", "-"]
+        text = subprocess.run(command, input=response.content, capture_output=True, check=True)
+        return " ".join(text.stdout.decode().split())
+
+    return extract
 
 
 @pytest.fixture

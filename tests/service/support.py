@@ -1,11 +1,13 @@
 """A scripted screener, photographs that carry their script, and the people who use the service."""
 
+import html
 import io
 import itertools
 import re
 import socket
 import time
-from datetime import timedelta
+from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,6 @@ from PIL import Image, ImageDraw
 from pydicom import uid
 from sqlalchemy import select
 
-from retinakit.clinical.conditions import CONDITION_BY_ID
 from retinakit.clinical.grading import Grade, Note, Status
 from retinakit.clinical.identity import Identity
 from retinakit.models.card import Card
@@ -23,7 +24,8 @@ from retinakit.screening.disc import Disc
 from retinakit.screening.result import Result
 from retinakit.service.access import sites, users
 from retinakit.service.access.actors import COMMAND_LINE, Role
-from retinakit.service.storage.schema import Case
+from retinakit.service.cases.grades import reader_grade
+from retinakit.service.storage.schema import Case, Patient
 from retinakit.service.web.app import create_app
 from retinakit.service.web.guard import COOKIE, csrf_token
 
@@ -40,7 +42,7 @@ _SERIAL = itertools.count()
 
 
 class ScriptedScreener:
-    """Says what the file tells it to. A model named `blind` calls everything normal."""
+    """Says the codes and notes in the file. A model named `blind` calls everything normal."""
 
     def __init__(self, folder, *, concurrent):
         self.card = Card.read(folder)
@@ -51,16 +53,27 @@ class ScriptedScreener:
         identity = identity or Identity()
         if not script:
             return Result(name, identity, Grade(Status.ERROR), error="not an image")
-        verdict = "0.0" if self.card.name == "blind" else script[1].decode()
+        verdict, *notes = script[1].decode().split(" ")
+        verdict = "0.0" if self.card.name == "blind" else verdict
         if verdict == "blurred":
             return Result(name, identity, Grade(Status.RETAKE, notes=(Note.BLURRED,)))
-        grade = Grade(Status.GRADED, tuple(CONDITION_BY_ID[code] for code in verdict.split(";")))
+        grade, diabetic = reader_grade(verdict.split(";"))
+        grade = replace(grade, notes=tuple(Note[note] for note in notes))
         score = 0.9 if grade.referable else 0.1
         heat = np.zeros((8, 8), np.float32)
         heat[3, 3] = score
         outline = np.float32([[0.7, 0.4], [0.9, 0.4], [0.9, 0.6], [0.7, 0.6]])
         disc = Disc(outline, 120 * outline)
-        return Result(name, identity, grade, quality=90, p_referable=score, heat=heat, disc=disc)
+        return Result(
+            name,
+            identity,
+            grade,
+            quality=90,
+            p_referable=score,
+            diabetic=diabetic,
+            heat=heat,
+            disc=disc,
+        )
 
 
 def _disc():
@@ -104,6 +117,14 @@ class Browser(TestClient):
         fields = {"csrf": csrf_token(self.cookies.get(COOKIE, "")), **fields}
         return self.post(path, data=fields, files=files)
 
+    def in_place(self, path, files=None, **fields):
+        """As the pages' script posts: a refusal comes back as JSON."""
+        fields = {"csrf": csrf_token(self.cookies.get(COOKIE, "")), **fields}
+        return self.post(path, data=fields, files=files, headers={"Accept": "application/json"})
+
+    def search(self, path, text):
+        return self.get(self.submit(path, text=text).headers["location"])
+
     def log_in(self, login, password=PASSWORD):
         self.get("/login")
         return self.submit("/login", login=login, password=password)
@@ -115,19 +136,19 @@ class Network:
     def __init__(self, programme):
         self.programme, self.app = programme, create_app(programme)
         self.api, self.south_api = self._client("North"), self._client("South")
-        self._people = {}
+        self.people = {}
 
     def browser(self, **options):
         return Browser(self.app, follow_redirects=False, **options)
 
     def __getitem__(self, login):
-        if login not in self._people:
+        if login not in self.people:
             role, site = PEOPLE[login]
             details = {"role": role, "site": site, "full_name": f"Dr {login.title()}"}
             users.add_user(self.programme, COMMAND_LINE, login, PASSWORD, **details)
-            self._people[login] = self.browser()
-            assert self._people[login].log_in(login).status_code == 303
-        return self._people[login]
+            self.people[login] = self.browser()
+            assert self.people[login].log_in(login).status_code == 303
+        return self.people[login]
 
     def post(self, patient="P1", *, right=None, left=None, api=None, **fields):
         """Each eye is a verdict, a file's bytes, or None."""
@@ -151,6 +172,7 @@ class Network:
         """The reading page's form, with one string of codes for each photograph."""
         page = self[reader].get(f"/read/{case['id']}").text
         form = {"version": re.search(r'name="version" value="(\d+)"', page)[1]}
+        form["shown"] = html.unescape(re.search(r'name="shown" value="(.*?)"', page)[1])
         for image, codes in zip(self.fetch(case)["images"], marks, strict=True):
             form[f"eye-{image['id']}"] = image["eye"] or ""
             form[f"marks-{image['id']}"] = codes.split(";") if codes else []
@@ -161,6 +183,22 @@ class Network:
         response = self[reader].submit(f"/read/{case['id']}", **form)
         assert response.status_code == 303, response.text
         return self.fetch(case)
+
+    def mend(self, case, action, who="nurse", **fields):
+        response = self[who].in_place(
+            f"/cases/{case['id']}/{action}", **{"reason": "a slip"} | fields
+        )
+        assert response.status_code == 303, response.text
+        return self.fetch(case)
+
+    def listed(self, path, who="nurse"):
+        """The patient ids on a list's page, in order."""
+        return re.findall(
+            r'href="/(?:cases|patients|read)/\w+"><bdi>(.*?)</bdi>', self[who].get(path).text
+        )
+
+    def patient_page(self, identifier):
+        return next(f"/patients/{x.id}" for x in self.rows(Patient) if x.identifier == identifier)
 
     def queue(self, reader="ada"):
         return re.findall(r'href="/read/(\w+)"', self[reader].get("/queue").text)
@@ -179,6 +217,10 @@ class Network:
     def _client(self, site):
         token = sites.issue_token(self.programme, COMMAND_LINE, site)
         return self.browser(headers={"Authorization": f"Bearer {token}"})
+
+
+def in_days(days):
+    return str(date.today() + timedelta(days))
 
 
 def free_port():

@@ -7,7 +7,7 @@ from sqlalchemy import update
 from retinakit.service.access import users
 from retinakit.service.access.actors import COMMAND_LINE, Role
 from retinakit.service.programme import Programme
-from retinakit.service.storage.schema import Event, Login, LoginAttempt, Token, User, now
+from retinakit.service.storage.schema import Event, Login, LoginAttempt, Patient, Token, User, now
 from retinakit.service.web.app import ROUTERS
 from retinakit.service.web.guard import COOKIE
 from tests.service.support import PASSWORD, PEOPLE, photo
@@ -18,21 +18,33 @@ USERS = OPERATORS | READERS | {"root"}
 EVERYONE = USERS | TOKENS | {"stranger"}
 # Written out, so that a new route fails here until someone has decided who may call it.
 ALLOWED = {
-    "GET /healthz, GET /login, POST /login": EVERYONE,
-    "GET /, GET /password, POST /password, POST /logout": USERS,
+    "GET /healthz, GET /login, POST /login, GET /setup, POST /setup": EVERYONE,
+    "GET /, GET /session, GET /password, POST /password, POST /logout": USERS,
     "POST /api/v1/cases, GET /api/v1/cases, GET /api/v1/cases/{case_id}, "
     "POST /api/v1/cases/{case_id}/images, GET /api/v1/cases/{case_id}/report.pdf, "
     "GET /api/v1/cases/{case_id}/fhir": TOKENS,
-    "GET /upload, POST /upload, POST /cases/{case_id}/retake, POST /cases/{case_id}/refer, "
-    "POST /cases/{case_id}/eye, POST /cases/{case_id}/only-eye": OPERATORS,
+    "GET /upload, POST /upload, GET /folder, POST /folder, POST /folder/names, "
+    "POST /cases/{case_id}/retake, POST /cases/{case_id}/refer, POST /cases/{case_id}/referral, "
+    "GET /referrals, POST /referrals, GET /register/{which}, POST /register/{which}, "
+    "GET /register/{which}/letters.pdf, GET /import, POST /import, POST /patients, "
+    "GET /patients/{patient_id}, POST /patients/{patient_id}, POST /patients/{patient_id}/left, "
+    "POST /patients/{patient_id}/appointment, GET /patients/{patient_id}/letter.pdf": OPERATORS,
     "GET /cases, POST /cases, GET /cases/{case_id}, GET /cases/{case_id}/report.pdf, "
-    "GET /photographs/{photograph_id}/{view}": OPERATORS | READERS,
-    "GET /queue, POST /queue/next, GET /read/{case_id}, POST /read/{case_id}": READERS,
+    "GET /cases/{case_id}/letters/{recipient}.pdf, GET /photographs/{photograph_id}/{view}, "
+    "POST /cases/{case_id}/eye, POST /cases/{case_id}/only-eye, POST /cases/{case_id}/swap, "
+    "POST /cases/{case_id}/confirm, POST /cases/{case_id}/patient, POST /cases/{case_id}/move, "
+    "POST /cases/{case_id}/remove, POST /cases/{case_id}/restore, "
+    "POST /cases/{case_id}/withdraw, POST /cases/{case_id}/reinstate": OPERATORS | READERS,
+    "GET /queue, POST /queue/next, GET /read/{case_id}, POST /read/{case_id}, "
+    "POST /read/{case_id}/preview": READERS,
     "GET /admin, GET /admin/sites, POST /admin/sites, POST /admin/tokens, POST /admin/revoke, "
+    "POST /admin/sites/change, POST /admin/sites/retire, POST /admin/folder, "
     "POST /admin/callers, POST /admin/pacs, GET /admin/users, POST /admin/users, "
+    "POST /admin/users/change, POST /admin/users/unlock, "
     "POST /admin/users/password, POST /admin/users/disable, GET /admin/models, "
     "POST /admin/models, POST /admin/models/compare, POST /admin/models/switch, "
-    "POST /admin/export, GET /admin/erase, POST /admin/erase, GET /admin/audit": {"root"},
+    "POST /admin/export, GET /admin/erase, POST /admin/erase, POST /admin/erase/preview, "
+    "GET /admin/audit, POST /admin/audit": {"root"},
 }
 ROUTES = {route: who for routes, who in ALLOWED.items() for route in routes.split(", ")}
 
@@ -42,32 +54,35 @@ def test_the_table_has_every_route():
     assert declared == ROUTES.keys()
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
 @pytest.mark.parametrize("who", sorted(EVERYONE))
 def test_every_route_against_every_role(network, who):
     case = network.upload("NORTH-1", right="1.0", name="Nora North")
     ids = {"case_id": case["id"], "photograph_id": case["images"][0]["id"], "view": "small"}
+    ids |= {"patient_id": network.rows(Patient)[0].id, "which": "all", "recipient": "doctor"}
     clients = {"token": network.api, "south-token": network.south_api}
     client = network[who] if who in PEOPLE else clients.get(who) or network.browser()
     client.get("/login")
     outsider = who.startswith("south")
     fields = {"patient": "X", "text": "Nora", "version": "0", "photograph": ids["photograph_id"]}
+    fields |= {"reason": "a slip", "identifier": "Y"}
 
-    for route in sorted(ROUTES, key=lambda route: route == "POST /logout"):
+    for route in sorted(ROUTES, key=lambda route: (route == "POST /logout", route[0])):
         method, path = route.format(**ids).split()
         if method == "GET":
             response = client.get(path)
         else:
             files = {name: ("left.jpg", photo()) for name in ("images", "left")}
             response = client.submit(path, files, **fields)
-        to_login = response.headers.get("location") == "/login" and path != "/logout"
+        to_login = response.headers.get("location", "").startswith("/login") and path != "/logout"
         refused = response.status_code in (401, 403) or to_login
         if who not in ROUTES[route]:
-            assert refused or response.headers["location"] == "/login", route
+            assert refused or response.headers["location"].startswith("/login"), route
         elif outsider and "_id}" in route:
             assert response.status_code == 404, route
-        elif route != "POST /login":
+        elif route not in ("POST /login", "GET /setup"):
             assert not refused and response.status_code < 500, route
-            assert method == "POST" or response.status_code < 400, route
+            assert method == "POST" or response.status_code < 400 or "letters" in route, route
         if outsider or who in ("stranger", "root"):
             assert not re.search(rb"NORTH-1|Nora North", response.content), route
             assert who == "root" or case["id"] not in str(response.headers) + response.text, route
@@ -79,7 +94,10 @@ def test_another_sites_photograph_cannot_be_reached_through_ones_own_case(networ
     north = network.upload(right="1.0")
     south = network.upload(right="1.0", api=network.south_api)
     path, foreign = f"/cases/{south['id']}/eye", north["images"][0]["id"]
-    assert network["south-nurse"].submit(path, photograph=foreign, eye="left").status_code == 404
+    assert (
+        network["south-nurse"].submit(path, photograph=foreign, eye="left", reason="x").status_code
+        == 404
+    )
     assert foreign not in network["south-reader"].get(f"/read/{south['id']}").text
     assert network["south-reader"].submit("/queue/next", after=north["id"]).status_code == 404
 
@@ -87,7 +105,7 @@ def test_another_sites_photograph_cannot_be_reached_through_ones_own_case(networ
 def test_every_form_needs_its_own_sessions_csrf_token(network):
     theirs = re.search(r'name="csrf" value="(\w+)"', network["ben"].get("/queue").text)[1]
     for route, allowed in ROUTES.items():
-        method, path = route.format(case_id="x", photograph_id="x", view="x").split()
+        method, path = re.sub("{.*?}", "x", route).split()
         for who in allowed & {"nurse", "ada", "root"} if method == "POST" else ():
             assert network[who].post(path).status_code == 403, route
             assert network[who].submit(path, csrf=theirs).status_code == 403, route

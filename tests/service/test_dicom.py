@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 from datetime import timedelta
 
@@ -6,14 +7,16 @@ import httpx2
 import pydicom
 import pytest
 from PIL import Image
+from pynetdicom import AE, evt
 from sqlalchemy import update
 
 from retinakit.service.access import sites
 from retinakit.service.access.actors import COMMAND_LINE
 from retinakit.service.dicom.delivery import deliver_due
 from retinakit.service.dicom.receiver import start_receiver
+from retinakit.service.dicom.tls import Credentials
 from retinakit.service.storage.schema import Caller, Case, now
-from tests.service.support import dicom_photo, eventually, free_port, listening
+from tests.service.support import dicom_photo, eventually, free_port, in_days, listening
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 
@@ -167,3 +170,94 @@ def test_results_reach_orthanc_in_the_same_study_once_it_is_up(
             pacs.post("/modalities/service/store", content=series["ID"]).raise_for_status()
     case = only_case(network)
     assert (len(case["images"]), case["report_status"]) == (2, "final")
+
+
+def test_findscu_gets_the_worklist_of_its_own_site(network, dcmtk, tmp_path_factory):
+    register = 'id,name,dob,sex\n007,"Müller, Ann",1950-01-31,F\nlater,Bo,,\ndone,Cy,,\n'
+    network["nurse"].submit("/import", {"table": ("a.csv", register)})
+    network["south-nurse"].submit("/import", {"table": ("a.csv", "id\nsouthern\n")})
+    network["nurse"].submit(f"{network.patient_page('later')}/appointment", day=in_days(7))
+    network.upload("done", right="0.0", left="0.0")
+    step, today = "ScheduledProcedureStepSequence[0].", in_days(0).replace("-", "")
+
+    def find(*keys, title="CAMERA"):
+        folder = tmp_path_factory.mktemp("answers")
+        asked = ["PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID", *keys]
+        options = ["-W", "-X", "-od", folder, *(x for key in asked for x in ("-k", key))]
+        assert dcmtk("findscu", options=options, title=title) == (title == "CAMERA")
+        return {x.PatientID: x for x in map(pydicom.dcmread, folder.iterdir())}
+
+    (ann,) = find(f"{step}Modality=OP", f"{step}ScheduledProcedureStepStartDate={today}").values()
+    assert (ann.PatientID, ann.PatientName, ann.PatientBirthDate) == (
+        "007",
+        "Müller^Ann",
+        "19500131",
+    )
+    assert ann.StudyInstanceUID.is_valid and ann.ScheduledProcedureStepSequence[0].Modality == "OP"
+    assert find(f"{step}ScheduledProcedureStepStartDate={today}-").keys() == {"007", "later"}
+    assert find("PatientName=mul*").keys() == {"007"} and find("PatientID=DONE").keys() == {"done"}
+    assert not find(f"{step}Modality=CT") and not find(title="STRANGER")
+    tags = {"PatientID": "007", "PatientName": ann.PatientName, "StudyDate": today}
+    assert dcmtk("storescu", *(dicom_photo("0.0", eye, **tags) for eye in "LR"), options=["-R"])
+    assert find().keys() == {"later"}
+
+
+@pytest.fixture
+def credentials(program, tmp_path):
+    """One self-signed certificate, which is its own authority."""
+    files = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *request.split(), "-out", files[0], "-keyout", files[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return Credentials(*files, files[0])
+
+
+@sqlite_only
+def test_tls_admits_only_a_caller_with_a_trusted_certificate(network, credentials, program):
+    sites.add_caller(network.programme, COMMAND_LINE, "North", "ECHOSCU", "127.0.0.1")
+    server = start_receiver(network.programme, "127.0.0.1", 0, credentials.context(server=True))
+    peer = ["-aec", "RETINAKIT", "127.0.0.1", str(server.server_address[1])]
+    trust = ["+cf", credentials.certificate]
+    attempts = [], ["+tla", *trust], ["+tls", credentials.key, credentials.certificate, *trust]
+    try:
+        # A peer that connects and then says nothing must not hold up the others.
+        with socket.create_connection(server.server_address):
+            codes = [
+                subprocess.run([program("echoscu"), *x, *peer], timeout=20).returncode
+                for x in attempts
+            ]
+    finally:
+        server.ae.shutdown()
+    assert [code == 0 for code in codes] == [False, False, True]
+
+
+@sqlite_only
+def test_a_pacs_that_takes_no_heatmaps_gets_the_report_once_over_tls(
+    network, dcmtk, credentials, later
+):
+    pacs, received = AE("PACS"), []
+    pacs.add_supported_context(pydicom.uid.EncapsulatedPDFStorage)
+    handlers = [(evt.EVT_C_STORE, lambda event: received.append(event.dataset.Modality) or 0)]
+    tls = credentials.context(server=True)
+    port = pacs.start_server(("127.0.0.1", 0), False, tls, evt_handlers=handlers).server_address[1]
+    sites.set_pacs(
+        network.programme,
+        COMMAND_LINE,
+        "North",
+        title="PACS",
+        host="127.0.0.1",
+        port=port,
+        tls=True,
+    )
+    assert dcmtk("storescu", dicom_photo("1.0"), options=["-R"])
+    try:
+        for offered, expected in (
+            (Credentials(), []),
+            (credentials, ["DOC"]),
+            (credentials, ["DOC"]),
+        ):
+            later(hours=1)
+            deliver_due(network.programme, offered)
+            assert received == expected
+    finally:
+        pacs.shutdown()

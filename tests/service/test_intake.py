@@ -10,9 +10,9 @@ from sqlalchemy import event
 
 from retinakit.screening.result import RESULT_COLUMNS
 from retinakit.service.cases.clinic import refer_unfinished
-from retinakit.service.cases.screening import screen_abandoned
-from retinakit.service.cases.uploads import Upload
 from retinakit.service.config import Config
+from retinakit.service.intake.screening import screen_abandoned
+from retinakit.service.intake.uploads import Upload
 from retinakit.service.storage.schema import Case, Patient, Photograph
 from tests.service.support import ScriptedScreener, dicom_photo, photo
 
@@ -150,10 +150,9 @@ def test_the_operator_can_set_an_eye_record_one_eye_and_refer(network):
     nurse, path = network["nurse"], f"/cases/{case['id']}"
     assert case["eyes_wanted"] == ["left", "right"]
     assert path in nurse.get("/upload").text
-    nurse.submit(f"{path}/eye", photograph=case["images"][0]["id"], eye="left")
-    nurse.submit(f"{path}/only-eye", only_eye="left")
-    assert network.fetch(case)["outcome"] == "cleared"
-    nurse.submit(f"{path}/refer", urgent="true", note="A curtain since this morning")
+    network.mend(case, "eye", photograph=case["images"][0]["id"], eye="left")
+    assert network.mend(case, "only-eye", only_eye="left")["outcome"] == "cleared"
+    nurse.submit(f"{path}/refer", symptoms="sudden", note="A curtain since this morning")
     case = network.fetch(case)
     assert (case["outcome"], case["urgency"], case["findings"]) == ("refer", "urgent", "")
     assert "A curtain" in network["ada"].get(f"/read/{case['id']}").text
@@ -181,7 +180,7 @@ def test_the_change_feed_pages_by_time(network):
     ],
 )
 def test_a_name_gives_the_eye_only_when_it_is_plain(name, eye):
-    assert Upload.checked(name, b"", Config()).eye == eye
+    assert Upload.checked(name, io.BytesIO(), Config()).eye == eye
 
 
 def test_bad_requests_name_their_fault_and_store_nothing(network):
@@ -189,6 +188,8 @@ def test_bad_requests_name_their_fault_and_store_nothing(network):
         "patient": network.post(" ", left="0.0"),
         "one line": network.post("a\0b", left="0.0"),
         "120 characters": network.post("x" * 121, left="0.0"),
+        "rounded": network.post("1.23457E+11", left="0.0"),
+        "none, gradual or sudden": network.post(left="0.0", symptoms="pain"),
         "images": network.post("P1"),
         "not an eye": network.post(left="0.0", only_eye="middle"),
         "1 images but 2 eyes": network.post(left="0.0", eyes=["left", "right"]),

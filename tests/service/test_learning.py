@@ -2,12 +2,13 @@ import io
 import zipfile
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import select, update
 
 from retinakit.imaging.crop import load_field
+from retinakit.service.programme import Programme
 from retinakit.service.storage.schema import Model, Patient
 from retinakit.tables.reading import read_table
-from tests.service.support import model_folder, photo
+from tests.service.support import Network, model_folder, photo
 
 
 def hold_out(network, *identifiers):
@@ -80,3 +81,52 @@ def test_an_empty_export_and_a_broken_model_are_refused(network):
         network["root"].submit("/admin/models", {"files": ("card.json", b"{")}).status_code == 422
     )
     assert len(network.rows(Model)) == 1
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_export_train_add_switch_erase_and_restore_in_one_run(
+    cli, new_data, tmp_path, tmp_path_factory
+):
+    """With a real, tiny screener and no script."""
+    from tests.training.tiny_screener import write_tiny_screener
+    from tests.training.toy import read, write_dataset
+
+    data, old = new_data(), write_tiny_screener(tmp_path_factory.mktemp("old"))
+
+    def admin(*arguments, data=data):
+        code, printed = cli("admin", *arguments, "--data", data)
+        assert code == 0, printed
+        return printed.strip()
+
+    def adopt(folder):
+        admin("model", "compare", model := admin("model", "add", folder))
+        admin("model", "switch", model)
+        return model
+
+    adopt(old)
+    (tmp_path / "toy").mkdir()
+    rows = read(table := write_dataset(tmp_path / "toy", side=240))
+    with Programme(data) as programme:
+        network = Network(programme)
+        for number, (image, label) in enumerate(zip(rows["image"], rows["label"], strict=True)):
+            case = network.upload(f"P{number}", right=(table.parent / image).read_bytes())
+            network.sign("ada", case, "0.0" if label == "clear" else "1.0")
+        with programme.database.write() as session:
+            for patient in session.scalars(select(Patient)):
+                patient.split = ("train", "train", "val", "test")[int(patient.identifier[1:]) // 12]
+        admin("export", "--out", tmp_path / "signed")
+        training = ["--recipe", "screening", "--backbone", old, "--out", tmp_path / "new"]
+        code, printed = cli("train", tmp_path / "signed", *training)
+        assert code == 0, printed
+        model = adopt(tmp_path / "new" / "model")
+        admin("erase", "--site", "North", "--patient", "p0", "--yes")
+        admin("backup", "--out", tmp_path / "backup.zip")
+
+    admin("restore", tmp_path / "backup.zip", data=(copy := new_data("copy")))
+    with Programme(copy) as programme:
+        restored = Network(programme)
+        assert {x.identifier for x in restored.rows(Patient)} == {
+            f"P{n}" for n in range(1, len(rows))
+        }
+        assert len(restored.files()) == len(rows) - 1
+        assert restored.upload("new", right=photo())["images"][0]["model"] == model

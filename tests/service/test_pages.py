@@ -1,11 +1,14 @@
 """The pages in Chromium."""
 
 import io
+import re
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from sqlalchemy import delete
 
+from retinakit.service.storage.schema import Login, Reading
 from tests.service.support import PASSWORD, photo
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"])
@@ -113,6 +116,10 @@ def test_a_specialist_reads_and_signs_by_keyboard(visit, network):
     page.keyboard.type("0e")
     today, earlier = viewer.bounding_box(), page.locator(".other-visit").first.bounding_box()
     assert earlier["y"] == today["y"] and earlier["x"] > today["x"]
+    page.keyboard.type("++")
+    centred = disc.bounding_box()["x"]
+    page.keyboard.press("ArrowRight")
+    assert disc.bounding_box()["x"] < centred - 20
 
     page.keyboard.type("2n1flaser\n")
     page.get_by_label("Note for the clinic").fill("<img src=x onerror=alert(1)> run")
@@ -122,6 +129,118 @@ def test_a_specialist_reads_and_signs_by_keyboard(visit, network):
     assert [image["signed_findings"] for image in signed["images"]] == ["1.1;27", "0.0"]
     page.goto(f"/cases/{case['id']}")
     expect(page.locator(".verdict")).to_contain_text("<img src=x onerror=alert(1)> run")
+
+
+def test_keys_and_the_finding_search_do_what_the_reader_means(visit, network):
+    case = network.upload(right="1.0", left="7")
+    page = visit("ada")
+    page.goto(f"/read/{case['id']}")
+
+    def ticked():
+        script = "all => all.map(f => [...f.querySelectorAll('input:checked')].map(b => b.value))"
+        return page.locator(".current").evaluate_all(script)
+
+    page.get_by_label("Decision").focus()
+    page.keyboard.type("us")
+    expect(page.get_by_label("Decision")).to_have_value("semi-urgent")
+    assert ticked() == [["1.0"], ["7"]] and page.url.endswith(case["id"])
+    page.get_by_label("Which eye").last.focus()
+    page.keyboard.type("n")
+    assert ticked() == [["1.0"], ["0.0"]]
+    page.keyboard.type("1fDR\n")
+    expect(page.locator(".marks.open label:not(.unmatched)")).to_have_text(
+        [re.compile("diabetic")] * 3
+    )
+    assert ticked() == [["1.0"], ["0.0"]]
+    page.keyboard.press("Escape")
+    page.keyboard.type("fpdr\n2fAMD\nfpreretinal hemorrhage\nfsilicone\nfxyz\n")
+    expect(page.get_by_text("No finding has that name").last).to_be_visible()
+    assert ticked() == [["1.1"], ["6", "25", "28"]]
+
+    expect(page.locator("#preview")).to_contain_text(
+        "You will sign: Refer: semi-urgent. The findings"
+    )
+    page.get_by_role("button", name="Sign").first.click()
+    page.get_by_role("button", name="all the same").click()
+    page.wait_for_url("**/queue")
+    assert network.fetch(case)["urgency"] == "semi-urgent"
+
+
+def test_a_reading_outlives_a_cut_connection_an_ended_session_and_a_conflict(visit, network):
+    case = network.upload(right="1.0", left="0.0")
+    page = visit("ada")
+    page.goto(f"/read/{case['id']}")
+    page.keyboard.type("2ferm\n")
+    page.get_by_label("Note for the clinic").fill("A long note")
+    network.mend(case, "swap")
+    page.context.set_offline(True)
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("nothing was saved or signed")
+    page.context.set_offline(False)
+    with network.programme.database.write() as session:
+        session.execute(delete(Login))
+    page.keyboard.press("Control+Enter")
+    with page.context.expect_page() as opened:
+        page.get_by_role("alert").get_by_role("link", name="Log in").click()
+    opened.value.get_by_label("User name").fill("ada")
+    opened.value.get_by_label("Password").fill(PASSWORD)
+    opened.value.keyboard.press("Enter")
+    opened.value.wait_for_url("**/queue")
+
+    page.locator("#sign").click()
+    expect(page.get_by_role("alert")).to_contain_text("Photograph 1: right eye → left eye")
+    assert not network.rows(Reading)
+    page.locator("#sign").click()
+    page.wait_for_url("**/queue")
+    signed = network.fetch(case)
+    assert signed["specialist_note"] == "A long note"
+    assert [(x["eye"], x["signed_findings"]) for x in signed["images"]] == [
+        ("left", "1.0"),
+        ("right", "7"),
+    ]
+
+
+def test_an_operator_is_asked_before_joining_mends_a_slip_and_goes_back(visit, network):
+    network.upload("A1", right="0.0", name="Ann Lee")
+    page = visit("nurse")
+    page.get_by_label("Patient id").fill("a1")
+    choose(page, "left", "0.0")
+    page.get_by_role("button", name="Screen").click()
+    expect(page.get_by_role("alert")).to_contain_text("A1 belongs to Ann Lee")
+    page.get_by_role("button", name="Add to the visit").click()
+    expect(page.locator(".verdict h2")).to_have_text("Cleared")
+    page.get_by_text("Correct the id or the name").click()
+    form = page.locator("form[action$='/patient']")
+    form.get_by_label("Name").fill("Anna Lee")
+    form.get_by_label("Reason").fill("Misspelt")
+    form.get_by_role("button").click()
+    expect(page.locator("h1")).to_have_text("A1 Anna Lee")
+
+    page.get_by_role("link", name="Cases").click()
+    page.get_by_label("Part of an id").fill("anna")
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/cases?search=*")
+    page.get_by_role("link", name="Anna Lee").click()
+    page.wait_for_selector(".verdict")
+    page.go_back()
+    expect(page.get_by_label("Part of an id")).to_have_value("anna")
+
+
+def test_a_days_folder_is_checked_and_then_sent(visit, network, tmp_path):
+    (day := tmp_path / "monday").mkdir()
+    for name, verdict in {"OD-1": "0.0", "OS-1": "0.0", "OD-2": "4", "stray": "0.0"}.items():
+        (day / f"{name}.jpg").write_bytes(photo(verdict))
+    page = visit("nurse")
+    page.get_by_role("link", name="Folder").click()
+    page.set_input_files("[type=file]", day)
+    expect(page.locator("#names")).to_contain_text("Try the pattern {eye}-{patient}")
+    page.get_by_label("How the files are named").fill("{eye}-{patient}")
+    expect(page.locator("#names")).to_contain_text("will not be sent: 1")
+    assert not network.files()
+    page.get_by_role("button", name="Send 3 photographs").click()
+    expect(page.locator(".result .badge")).to_have_text(
+        ["Cleared", "Cleared", "Sent to a specialist: Urgent"]
+    )
 
 
 def test_an_administrator_adds_a_site_and_its_operator(visit, network):
@@ -135,7 +254,7 @@ def test_an_administrator_adds_a_site_and_its_operator(visit, network):
     page.get_by_label("Password, of").fill(PASSWORD)
     page.get_by_role("button", name="Add user").click()
     expect(page.get_by_role("alert")).to_have_text("An operator needs a site.")
-    page.locator("select[name=site]").select_option("东村")
+    page.locator(".new-user [name=site]").select_option("东村")
     page.get_by_role("button", name="Add user").click()
     expect(page.get_by_role("row", name="mei")).to_contain_text("东村")
     assert network.browser().log_in("mei").status_code == 303
@@ -144,7 +263,18 @@ def test_an_administrator_adds_a_site_and_its_operator(visit, network):
 def test_every_page_fits_a_phone(visit, network):
     case = network.upload("x" * 120, right="1.1;27", left="blurred", name="Ä" * 120)
     for login, paths in {
-        "nurse": ["/upload", "/cases", f"/cases/{case['id']}", "/password", "/cases/none"],
+        "nurse": [
+            "/upload",
+            "/cases",
+            f"/cases/{case['id']}",
+            "/password",
+            "/cases/none",
+            "/folder",
+            "/referrals",
+            "/register/all",
+            "/import",
+            network.patient_page("x" * 120),
+        ],
         "ada": ["/queue", f"/read/{case['id']}"],
         "root": [f"/admin{p}" for p in ("", "/sites", "/users", "/models", "/erase", "/audit")],
     }.items():

@@ -11,7 +11,7 @@ def test_the_queue_is_ordered_by_urgency_then_waiting_time(network):
         network.upload(f"P{n}", right=code)["id"]
         for n, code in enumerate(["17", "1.0", "4", "7", "3"])
     ]
-    assert network.queue() == [ids[n] for n in (2, 4, 1, 3, 0)]
+    assert network.queue() == [ids[n] for n in (4, 2, 1, 3, 0)]
 
 
 def test_next_passes_over_a_colleagues_case_and_skip_moves_on(network):
@@ -47,7 +47,7 @@ def test_what_a_reading_concludes(network):
         (("0.0", "ungradable"), {"decision": "retake"}, ("retake", None)),
         (("other", "0.0"), {"note": "Toxoplasmosis"}, ("refer", "semi-urgent")),
         (("0.0", "0.0"), {"decision": "urgent"}, ("refer", "urgent")),
-        (("6", "0.0"), {"decision": "routine"}, ("refer", "routine")),
+        (("6", "0.0"), {"decision": "routine", "answer": "Refer: routine"}, ("refer", "routine")),
         (("4;17", "0.1"), {}, ("refer", "urgent")),
     ]
     for number, (marks, fields, outcome) in enumerate(expected):
@@ -63,7 +63,14 @@ def test_one_normal_eye_does_not_clear_a_patient(network):
 
 def test_contradictory_readings_are_refused_and_the_note_is_kept(network):
     case = network.upload(right="1.0")
-    for marks, decision in [("", ""), ("0.0;4", ""), ("99", ""), ("4", "retake"), ("4", "clear")]:
+    for marks, decision in [
+        ("", ""),
+        ("0.0;4", ""),
+        ("1.0;1.1", ""),
+        ("99", ""),
+        ("4", "retake"),
+        ("4", "clear"),
+    ]:
         form = network.reading("ada", case, marks, decision=decision, note="my long note")
         response = network["ada"].submit(f"/read/{case['id']}", **form)
         assert response.status_code == 422
@@ -141,8 +148,9 @@ def test_the_queue_page_reads_an_index_in_order(network, reader):
     network[reader].get("/")
     event.listen(engine, "before_cursor_execute", lambda *call: queries.append(call[2:4]))
     network.queue(reader)
-    ((statement, parameters),) = [query for query in queries if "FROM cases" in query[0]]
-    with engine.connect() as connection:
-        plan = str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters).all())
-    assert "queue_rank_queued_at" in plan
-    assert "SCAN" not in plan and "TEMP B-TREE" not in plan
+    overdue, others, _ = [query for query in queries if "FROM cases" in query[0]]
+    for statement, parameters in (overdue, others):
+        with engine.connect() as connection:
+            plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters).all()
+        assert "queue_rank_due_queued_at" in str(plan)
+        assert "SCAN" not in str(plan) and "TEMP B-TREE" not in str(plan)

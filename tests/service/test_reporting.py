@@ -1,5 +1,5 @@
 import io
-import subprocess
+import mimetypes
 from datetime import timedelta
 
 import pytest
@@ -9,20 +9,10 @@ from PIL import Image
 from retinakit.service.reporting.activity import site_activity
 from retinakit.service.reporting.share import Share
 from retinakit.service.storage.schema import Case
+from tests.service.support import dicom_photo
 
 NAMES = ("张伟", "José Nguyễn", "Дмитрий", "김민준")
 MARKUP = '<script>alert(1)</script> #read("x") *b* $x$ {{7*7}}'
-
-
-@pytest.fixture
-def pdf_text(program):
-    def extract(response):
-        assert response.headers["content-type"] == "application/pdf"
-        command = [program("pdftotext"), "-raw", "-", "-"]
-        text = subprocess.run(command, input=response.content, capture_output=True, check=True)
-        return " ".join(text.stdout.decode().split())
-
-    return extract
 
 
 def test_the_pdf_keeps_names_and_notes_as_text_and_says_who_signed(network, pdf_text):
@@ -54,9 +44,19 @@ def test_names_and_notes_stay_text_in_pages(network):
     network["root"].submit("/admin/tokens", site=MARKUP, label=MARKUP)
     pages = [network["ada"].get("/queue")]
     network.sign("ada", case, "1.0", note=f"</textarea>{MARKUP}")
-    pages += [network["nurse"].get(path) for path in ("/upload", "/cases", f"/cases/{case['id']}")]
     pages += [
-        network["nurse"].submit("/cases", text=MARKUP),
+        network["nurse"].get(path)
+        for path in (
+            "/upload",
+            "/cases",
+            f"/cases/{case['id']}",
+            "/referrals",
+            "/register/all",
+            network.patient_page(MARKUP),
+        )
+    ]
+    pages += [
+        network["nurse"].search("/cases", MARKUP),
         network["ben"].get(f"/read/{case['id']}"),
     ]
     pages += [
@@ -66,7 +66,7 @@ def test_names_and_notes_stay_text_in_pages(network):
         assert "&lt;script&gt;alert(1)" in page.text and "{{7*7}}" in page.text
         assert "<script>" not in page.text
         assert page.headers["cache-control"] == "no-store"
-    assert "No cases match" in network["nurse"].submit("/cases", text="%").text
+    assert "No cases match" in network["nurse"].search("/cases", "%").text
 
 
 def test_pictures_carry_no_metadata(network):
@@ -90,6 +90,7 @@ def test_fhir_is_preliminary_from_the_model_and_final_once_signed(network):
         return {
             each.focus[0].reference: each.valueCodeableConcept and each.valueCodeableConcept.text
             for each in (contained[result.reference] for result in resource.result)
+            if not each.code.coding
         }
 
     first = report()
@@ -103,6 +104,45 @@ def test_fhir_is_preliminary_from_the_model_and_final_once_signed(network):
     assert observed(final)["#left-eye"] == "Normal"
 
 
+def test_fhir_says_when_it_was_taken_who_found_it_and_the_level_of_retinopathy(network):
+    taken = {"AcquisitionDateTime": "20240105093000+0200"}
+    right, left = dicom_photo("1.0", "R", **taken), dicom_photo("0.0", "L", **taken)
+    case = network.upload("D-17", right=right, left=left)
+
+    def report():
+        answer = network.api.get(f"/api/v1/cases/{case['id']}/fhir").json()
+        DiagnosticReport.model_validate(answer)
+        observations = [x for x in answer["contained"] if x["resourceType"] == "Observation"]
+        levels = {
+            x["code"]["coding"][0]["code"]: x["valueCodeableConcept"]["coding"][0]["code"]
+            for x in observations
+            if "coding" in x["code"]
+        }
+        return answer, observations, levels
+
+    answer, observations, levels = report()
+    assert {x["effectiveDateTime"] for x in (answer, *observations)} == {"2024-01-05T07:30:00Z"}
+    assert all(x["identifier"][0]["system"] for x in (answer, answer["contained"][0]))
+    assert levels == {"71491-5": "LA18645-4", "71490-7": "LA18643-9"}
+    assert all("device" in x and "performer" not in x for x in observations)
+    network.sign("ada", case, "1.1", "0.3")
+    _, observations, levels = report()
+    assert levels == {"71491-5": "severe", "71490-7": "LA18644-7"}
+    assert all(x["performer"][0]["display"] == "Dr Ada" and "device" not in x for x in observations)
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_scripts_have_their_type_whatever_the_system_says(new_network):
+    mimetypes.add_type("text/plain", ".js")
+    assert (
+        new_network()
+        .browser()
+        .get("/static/forms.js")
+        .headers["content-type"]
+        .startswith("text/javascript")
+    )
+
+
 def test_activity_is_counted_site_by_site(new_network):
     network = new_network(review_share=1)
     readings = [("1.0", "1.1", 1), ("1.0", "0.0", 2), ("0.0", "4", 4), ("0.0", "0.0", 9)]
@@ -111,7 +151,7 @@ def test_activity_is_counted_site_by_site(new_network):
         network.sign("ada", case, reader, "0.0")
         with network.programme.database.write() as session:
             row = session.get(Case, case["id"])
-            row.queued_at = row.signed_at - timedelta(hours=hours)
+            row.first_queued_at = row.first_signed_at - timedelta(hours=hours)
     network.upload("waiting", right="4", left="blurred")
     network.age(network.upload("old", right="blurred", api=network.south_api), days=31)
 

@@ -142,7 +142,7 @@ def test_a_camera_gets_its_results_back_and_the_log_names_no_patient(
     process.terminate()
     process.wait()
     log = (tmp_path / "log").read_text()
-    assert "Serving on http://127.0.0.1" in log
+    assert "Serving on http://127.0.0.1" in log and "/setup?code=" in log
     assert "Secret" not in log and "Traceback" not in log
 
 
@@ -155,12 +155,20 @@ def test_the_admin_commands(cli, network, monkeypatch, tmp_path):
     assert admin("user", "mei", "--role", "operator", "--site", "North", typed=PASSWORD)[0] == 0
     assert admin("password", "mei", typed="another long one")[0] == 0
     assert network.browser().log_in("mei", "another long one").status_code == 303
+    assert admin("change", "mei", "--role", "specialist", "--site", "")[0] == 0
+    assert admin("unlock", "mei")[0] == 0
+    assert admin("site", "--site", "South", "--name", "Valley", "--retire")[0] == 0
+    (camera := tmp_path / "camera").mkdir()
+    assert admin("watch", camera, "--site", "North")[0] == 0
+    assert "Valley (retired)" in admin("sites")[1] and str(camera) in admin("sites")[1]
     assert admin("disable", "mei")[0] == 0
     assert network.browser().log_in("mei", "another long one").status_code == 401
 
     network.sign("ada", network.upload(right="1.0"), "1.0")
     assert admin("export", "--out", tmp_path / "export")[1].startswith("1 images")
     assert admin("export", "--out", tmp_path / "export")[0] == 2
+    (own := tmp_path / "export" / "images" / "mine.png").write_text("not the export's")
+    assert admin("export", "--out", tmp_path / "export", "--overwrite")[0] == 0 and own.exists()
     model = admin("model", "add", model_folder(tmp_path / "model", "blind"))[1].strip()
     assert admin("model", "switch", model)[0] == 2
     assert "Candidate: blind" in admin("model", "compare", model)[1]

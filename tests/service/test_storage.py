@@ -18,7 +18,7 @@ from retinakit.service.cases.erasure import erase_patient
 from retinakit.service.errors import ConflictError, UnavailableError
 from retinakit.service.learning.models import add_model
 from retinakit.service.programme import Programme
-from retinakit.service.storage.schema import Base, Case, Login, Patient, Reading
+from retinakit.service.storage.schema import Base, Case, Login, Patient, Reading, Site
 from tests.service.support import ScriptedScreener, eventually, model_folder, photo
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
@@ -55,8 +55,16 @@ def test_erasure_leaves_no_trace_and_spares_everyone_else(network):
 
     def erase(site, patient, again=None):
         fields = {"site": site, "patient": patient, "again": again or patient}
-        return network["root"].submit("/admin/erase", **fields)
+        response = network["root"].submit("/admin/erase", **fields)
+        return (
+            network["root"].get(response.headers["location"]) if response.is_redirect else response
+        )
 
+    network.mend(case, "swap", reason="Erasmus turned round")
+    network["nurse"].search("/cases", "Erasmus")
+    asked = network["root"].submit("/admin/erase/preview", site="North", patient="erase-me")
+    preview = network["root"].get(asked.headers["location"]).text
+    assert "Erasmus Gone" in preview and preview.count("The visit of") == 2
     assert erase("North", "KEPT", "KETP").status_code == 422
     assert "Erased, with 2 cases" in erase("North", "ERASE-ME").text
     assert "Erased, with 1 case" in erase("South", "KEPT").text
@@ -117,6 +125,32 @@ def test_a_busy_database_asks_the_clinic_to_try_again(impatient, network):
                 readers.enter_context(database.read())
         assert network.browser().get("/healthz").status_code == 503
     assert not network.files() and network.upload(right="0.0")
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_a_frozen_replica_is_cut_off_and_a_slow_one_is_not_waited_for(
+    network, new_network, monkeypatch
+):
+    frozen = new_network(network.programme.data).programme.database
+    monkeypatch.setattr("retinakit.service.storage.database._PATIENCE_SECONDS", 1)
+    with pytest.raises(UnavailableError), frozen.write() as session:
+        session.execute(text("UPDATE sites SET letterhead = 'never committed'"))
+        assert network.upload(right="4")["outcome"] == "refer"
+    assert not any(site.letterhead for site in network.rows(Site))
+    with frozen.write(slow=True):
+        assert network.post("P2", right="4").status_code == 503
+
+
+@sqlite_only
+def test_on_macos_an_upload_is_flushed_to_the_drive(network, monkeypatch):
+    commands = []
+    monkeypatch.setattr("retinakit.service.storage.vault.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda _, command: commands.append(command))
+    network.upload(right="0.0")
+    assert commands == [51] * 3  # the file, its folder and that folder's parent
+    with network.programme.database.read() as session:
+        assert session.scalar(text("PRAGMA fullfsync")) == 1
 
 
 def test_a_damaged_database_is_named(tmp_path):

@@ -19,6 +19,7 @@ admin.add_typer(model, name="model")
 
 Site = Annotated[str, typer.Option(help="The site's name.", metavar="NAME")]
 Login = Annotated[str, typer.Argument(help="The user name.")]
+RoleName = Literal["operator", "specialist", "administrator"]
 Title = Annotated[str, typer.Option(help="Its AE title.")]
 
 
@@ -42,7 +43,7 @@ def _new_password() -> str:
 def user(
     login: Login,
     data: Data,
-    role: Annotated[Literal["operator", "specialist", "administrator"], typer.Option()],
+    role: Annotated[RoleName, typer.Option()],
     site: Site = "",
     full_name: Annotated[str, typer.Option(help="As it stands on signed reports.")] = "",
 ) -> None:
@@ -56,8 +57,37 @@ def user(
 
 
 @admin.command()
+def change(
+    login: Login,
+    data: Data,
+    role: Annotated[RoleName | None, typer.Option()] = None,
+    site: Annotated[str | None, typer.Option(help='"" means every site.', metavar="NAME")] = None,
+    full_name: Annotated[str | None, typer.Option(help="As it stands on signed reports.")] = None,
+) -> None:
+    """Change a user's role, site or full name."""
+    from retinakit.service.access.actors import Role
+    from retinakit.service.access.users import change_user
+
+    with _opened(data) as acting:
+        change_user(
+            *acting, login, role=Role(role) if role else None, site=site, full_name=full_name
+        )
+    typer.echo(f"Changed {login}.")
+
+
+@admin.command()
+def unlock(login: Login, data: Data) -> None:
+    """Lift a user's lock-out after failed logins."""
+    from retinakit.service.access.users import unlock
+
+    with _opened(data) as acting:
+        unlock(*acting, login)
+    typer.echo(f"{login} can log in again.")
+
+
+@admin.command()
 def password(login: Login, data: Data) -> None:
-    """Set a user's password, and end their sessions."""
+    """Set a user's password, end their sessions and lift any lock-out."""
     from retinakit.service.access.users import set_password
 
     with _opened(data) as acting:
@@ -122,13 +152,54 @@ def pacs(
     host: Annotated[str, typer.Option(help='"" stops deliveries.')],
     title: Title = "",
     port: int = 104,
+    tls: Annotated[bool, typer.Option("--tls", help="Connect over TLS.")] = False,
 ) -> None:
     """Set the PACS that gets a site's results."""
     from retinakit.service.access.sites import set_pacs
 
     with _opened(data) as acting:
-        set_pacs(*acting, site, title=title, host=host, port=port)
+        set_pacs(*acting, site, title=title, host=host, port=port, tls=tls)
     typer.echo(f"Results for {site} go to {f'{title} at {host}:{port}' if host else 'no PACS'}.")
+
+
+@admin.command()
+def site(
+    data: Data,
+    site: Site,
+    name: Annotated[str | None, typer.Option(help="Its new name.")] = None,
+    retired: Annotated[
+        bool | None, typer.Option("--retire/--reopen", help="A retired site takes no photographs.")
+    ] = None,
+) -> None:
+    """Rename, retire or reopen a site."""
+    from retinakit.service.access.sites import change_site
+
+    with _opened(data) as acting:
+        change_site(*acting, site, name=name, retired=retired)
+    typer.echo(f"Changed {name or site}.")
+
+
+@admin.command()
+def watch(
+    folder: Annotated[str, typer.Argument(help='A folder on this machine. "" stops watching.')],
+    data: Data,
+    site: Site,
+    pattern: Annotated[str, typer.Option(help="How its names are read.")] = "{patient}_{eye}",
+) -> None:
+    """Take a site's photographs from a folder as they appear in it."""
+    from retinakit.service.intake.watching import set_folder
+
+    with _opened(data) as acting:
+        set_folder(*acting, site, folder, pattern)
+    typer.echo(f"{folder or 'No folder'} is watched for {site}.")
+
+
+@admin.command()
+def wording(data: Data, out: Annotated[Path, typer.Option(help="A new TOML file.")]) -> None:
+    """Write every word that patients and operators see, to translate and save as wording.toml."""
+    with _opened(data) as (programme, _):
+        programme.words.write(out)
+    typer.echo(f"Written to {out}.")
 
 
 @admin.command()
@@ -138,13 +209,15 @@ def sites(data: Data) -> None:
 
     with _opened(data) as (programme, _):
         for site in all_sites(programme):
-            typer.echo(site.name)
+            typer.echo(f"{site.name}{' (retired)' * site.retired}")
             for held in site.tokens:
                 typer.echo(
                     f"  token   {held.id}  {held.label}{' (revoked)' * bool(held.revoked_at)}"
                 )
             for sender in site.callers:
                 typer.echo(f"  caller  {sender.id}  {sender.title} at {sender.address}")
+            if site.folder:
+                typer.echo(f"  folder  {site.folder}  {site.pattern}  {site.folder_fault}")
             if site.pacs_host:
                 where = f"{site.pacs_title} at {site.pacs_host}:{site.pacs_port}"
                 typer.echo(f"  PACS    {where}  {site.pacs_fault}")
@@ -211,11 +284,15 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Erase a patient's photographs, results and readings for good."""
-    from retinakit.service.cases.erasure import erase_patient
+    from retinakit.service.cases.erasure import erase_patient, preview_erasure
 
     with _opened(data) as acting:
         if not yes:
-            typer.confirm(f"Erase patient {patient} of {site} for good?", abort=True)
+            found, cases = preview_erasure(*acting, site, patient)
+            typer.echo(f"{found.identifier} {found.name} {found.birth_date or ''}".strip())
+            for case in cases:
+                typer.echo(f"  {case.day}  {case.name}  {len(case.all_photographs)} photographs")
+            typer.confirm(f"Erase this patient of {site} for good?", abort=True)
         typer.echo(f"Cases erased: {erase_patient(*acting, site, patient)}.")
 
 

@@ -18,6 +18,12 @@ def serve(
     dicom_host: Annotated[str | None, typer.Option(help="Default: the same as --host.")] = None,
     certificate: Annotated[Path | None, typer.Option(help="A PEM file, for HTTPS.")] = None,
     key: Annotated[Path | None, typer.Option(help="The certificate's private key.")] = None,
+    dicom_tls: Annotated[
+        bool, typer.Option("--dicom-tls", help="Receive DICOM over TLS, with --certificate.")
+    ] = False,
+    dicom_ca: Annotated[
+        Path | None, typer.Option(help="A PEM file: the authority that signs DICOM peers.")
+    ] = None,
 ) -> None:
     """Run the tele-reading service: clinics upload, the model triages, specialists confirm."""
     retinakit.serve(
@@ -28,4 +34,6 @@ def serve(
         dicom_host=dicom_host,
         certificate=certificate,
         key=key,
+        dicom_tls=dicom_tls,
+        dicom_ca=dicom_ca,
     )

@@ -10,6 +10,7 @@ _EXTRA = (
     "argon2",
     "fastapi",
     "psutil",
+    "pydantic_settings",
     "pynetdicom",
     "sqlalchemy",
     "typst",

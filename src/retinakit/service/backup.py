@@ -4,19 +4,18 @@ The archive holds `backup.json`, a file of JSON lines for each table, and the da
 """
 
 import json
-import os
 import re
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import JSON, DateTime, MetaData, Table, inspect, select
+from sqlalchemy import JSON, Date, DateTime, MetaData, Table, inspect, select
 from sqlalchemy.orm import Session
 
 from retinakit.errors import RetinakitError
@@ -27,6 +26,7 @@ from retinakit.service.programme import Programme
 from retinakit.service.storage.database import Database
 from retinakit.service.storage.migrations import migrate, revision_of
 from retinakit.service.storage.schema import Base, Login, LoginAttempt, Photograph
+from retinakit.service.storage.vault import sync
 
 _FORMAT = 1
 _MANIFEST = "backup.json"
@@ -35,7 +35,7 @@ _LEFT_OUT = (Login.__tablename__, LoginAttempt.__tablename__)
 
 
 def back_up(programme: Programme, actor: Actor, archive: Path) -> list[str]:
-    """Safe while the service runs. Returns the ids of photographs whose files are missing."""
+    """Write a backup, also while the service runs. Return the ids of photographs with no file."""
     if archive.exists():
         raise RetinakitError(f"{archive} exists. Choose another name.")
     try:
@@ -47,7 +47,7 @@ def back_up(programme: Programme, actor: Actor, archive: Path) -> list[str]:
                 with zipfile.ZipFile(stream, "w", strict_timestamps=False) as target:
                     missing = _write(programme, target)
                 stream.flush()
-                os.fsync(stream.fileno())
+                sync(stream.fileno())
             partial.rename(archive)
     except OSError as error:
         raise RetinakitError(f"Cannot write {archive}: {error.strerror}.") from None
@@ -57,7 +57,7 @@ def back_up(programme: Programme, actor: Actor, archive: Path) -> list[str]:
 
 
 def restore(archive: Path, data: Path, actor: Actor) -> None:
-    """Into an empty database only. A backup from an earlier release is migrated."""
+    """Restore a backup into an empty database, and migrate it if it is from an earlier release."""
     database = Database(data.absolute(), Config.read(data).database_url)
     try:
         with zipfile.ZipFile(archive) as source:
@@ -67,7 +67,7 @@ def restore(archive: Path, data: Path, actor: Actor) -> None:
             if damaged := source.testzip():
                 raise zipfile.BadZipFile(f"{damaged} fails its checksum")
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with database.write() as session:
+            with database.write(slow=True) as session:
                 if inspect(session.connection()).get_table_names():
                     raise RetinakitError(f"{data} already has a database. Restore into a new one.")
                 _load_tables(session, source, manifest["revision"])
@@ -122,10 +122,14 @@ def _load_tables(session: Session, source: zipfile.ZipFile, revision: str) -> No
 
 
 def _rows(source: zipfile.ZipFile, table: Table) -> Iterator[dict[str, Any]]:
-    times = [column.name for column in table.columns if isinstance(column.type, DateTime)]
+    readers = {
+        column.name: (date if isinstance(column.type, Date) else datetime).fromisoformat
+        for column in table.columns
+        if isinstance(column.type, Date | DateTime)
+    }
     with source.open(f"tables/{table.name}.jsonl") as lines:
         for row in map(json.loads, lines):
-            yield row | {name: datetime.fromisoformat(row[name]) for name in times if row[name]}
+            yield row | {name: read(row[name]) for name, read in readers.items() if row[name]}
 
 
 def _extract_files(source: zipfile.ZipFile, data: Path) -> None:

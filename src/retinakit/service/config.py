@@ -1,12 +1,12 @@
 """Settings: `service.toml` in the data folder, overridden by `RETINAKIT_*` variables."""
 
-import os
 from pathlib import Path
 from typing import Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from retinakit.settings import Settings, faults_named, read_toml
+from retinakit.settings import faults_named, read_toml
 
 CONFIG_FILE = "service.toml"
 WORDING_FILE = "wording.toml"
@@ -14,13 +14,19 @@ MEGABYTE = 10**6
 AE_TITLE = r"^[\w.-]([\w. -]{0,14}[\w.-])?$"
 
 
-class Config(Settings):
+class Config(BaseSettings):
+    """The settings of a programme. A misspelt key in the file is an error."""
+
+    model_config = SettingsConfigDict(env_prefix="RETINAKIT_", frozen=True, extra="forbid")
+
     database_url: str = Field(default="", repr=False)
     """A PostgreSQL URL. Empty means SQLite in the data folder."""
 
     review_share: float = Field(default=0.1, ge=0, le=1)
     """Of cleared cases, the share that a specialist reads anyway."""
     fields_per_eye: PositiveInt = 1
+    retinopathy_only: bool = False
+    """Refer only for diabetic retinopathy and for what is urgent."""
     attempts_per_eye: PositiveInt = 3
     """After this many failed uploads of one eye, the patient is referred."""
     visit_hours: PositiveFloat = 12
@@ -39,13 +45,25 @@ class Config(Settings):
     ae_title: str = Field(default="RETINAKIT", pattern=AE_TITLE)
     delivery_seconds: PositiveFloat = 10
     """The quiet time before results go to a PACS, and the first wait after a failure."""
+    watch_seconds: PositiveFloat = 5
+    """How often watched folders are listed. A file must be unchanged for this long."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Let the environment override the file, whose values `read` passes as arguments."""
+        return env_settings, init_settings
 
     @classmethod
     def read(cls, data: Path) -> Self:
+        """Read the settings of the programme in the folder `data`."""
         path = data / CONFIG_FILE
         values = read_toml(path) if path.exists() else {}
-        for name in cls.model_fields:
-            if (value := os.environ.get(f"RETINAKIT_{name.upper()}")) is not None:
-                values[name] = value
         with faults_named(path):
-            return cls.model_validate(values)
+            return cls(**values)

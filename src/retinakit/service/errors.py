@@ -1,37 +1,61 @@
 """Refusals. Their messages are shown to the caller and never logged: they may name a patient."""
 
+from collections.abc import Mapping
+
 from retinakit.errors import RetinakitError
 
 
-class NotLoggedInError(RetinakitError):
-    pass
+class RefusalError(RetinakitError):
+    """A request that was not carried out. The text is kept apart from its values, to translate."""
+
+    def __init__(self, text: str, /, **values: object) -> None:
+        super().__init__(text.format_map(values) if values else text)
+        self.text, self.values = text, values
 
 
-class ForbiddenError(RetinakitError):
-    pass
+class NotLoggedInError(RefusalError):
+    """There is no valid session or token."""
 
 
-class NotFoundError(RetinakitError):
-    """Also for what belongs to another site, whose existence is not to be revealed."""
+class ForbiddenError(RefusalError):
+    """The caller's role or site does not allow this."""
 
 
-class ConflictError(RetinakitError):
-    pass
+class NotFoundError(RefusalError):
+    """It does not exist, or it belongs to another site."""
 
 
-class TooLargeError(RetinakitError):
-    pass
+class ConflictError(RefusalError):
+    """The request contradicts what is stored."""
 
 
-class ThrottledError(RetinakitError):
-    pass
+class StaleCaseError(ConflictError):
+    """The case has changed since the page was opened."""
 
 
-class UnavailableError(RetinakitError):
+class QuestionError(ConflictError):
+    """A person must choose first. `answers` maps each value of the `answer` field to its label."""
+
+    def __init__(self, text: str, answers: Mapping[str, str]) -> None:
+        super().__init__(text)
+        self.answers = answers
+
+
+class TooLargeError(RefusalError):
+    """An upload is past a limit."""
+
+
+class ThrottledError(RefusalError):
+    """There have been too many failed logins."""
+
+
+class UnavailableError(RefusalError):
     """Nothing was stored, and the same request may succeed later."""
 
 
 class DiskFullError(UnavailableError):
+    """The data folder or the database has no room."""
+
     def __init__(self) -> None:
         super().__init__(
             "The server's disk is full, so nothing was stored. "

@@ -3,6 +3,8 @@
 import ipaddress
 import logging
 import os
+import re
+import secrets
 import socket
 import warnings
 from contextlib import ExitStack, suppress
@@ -13,10 +15,12 @@ import uvicorn
 from retinakit.errors import RetinakitError
 from retinakit.service.access.users import all_users
 from retinakit.service.dicom.receiver import start_receiver
+from retinakit.service.dicom.tls import Credentials
 from retinakit.service.learning.models import active_screener
 from retinakit.service.programme import Programme
 from retinakit.service.upkeep import start_upkeep
 from retinakit.service.web.app import create_app
+from retinakit.service.wording import all_phrases
 
 _LOG = logging.getLogger(__name__)
 
@@ -30,17 +34,22 @@ def serve(
     dicom_host: str | None = None,
     certificate: Path | None = None,
     key: Path | None = None,
+    dicom_tls: bool = False,
+    dicom_ca: Path | None = None,
 ) -> None:
     """Serve the programme in the folder `data` until interrupted; it is created if need be.
 
     `certificate` and `key` are PEM files for HTTPS. DICOM is received only with a `dicom_port`.
+    With `dicom_tls` it uses the same certificate. `dicom_ca` is a PEM file of the authority that
+    must have signed the certificates of DICOM peers.
     """
     _configure_logging()
     with ExitStack() as stack:
         programme = stack.enter_context(Programme(data))
-        card = active_screener(programme).card  # a broken model stops us now, not at an upload
+        setup_code = "" if all_users(programme) else secrets.token_urlsafe(24)
+        credentials = Credentials(certificate, key, dicom_ca)
         config = uvicorn.Config(
-            create_app(programme),
+            create_app(programme, setup_code),
             ssl_certfile=certificate,
             ssl_keyfile=key,
             log_config=None,
@@ -54,19 +63,37 @@ def serve(
             raise RetinakitError(f"The certificate or its key cannot be used: {error}") from None
         listener = stack.enter_context(_listen(host, port))
         if dicom_port is not None:
-            stack.callback(start_receiver(programme, dicom_host or host, dicom_port).ae.shutdown)
+            tls = credentials.context(server=True) if dicom_tls else None
+            stack.callback(
+                start_receiver(programme, dicom_host or host, dicom_port, tls).ae.shutdown
+            )
             _LOG.info("Receiving DICOM as %s on port %d", programme.config.ae_title, dicom_port)
-        stack.callback(start_upkeep(programme).shutdown)
+        stack.callback(start_upkeep(programme, credentials).shutdown)
 
-        scheme, name = "https" if certificate else "http", f"[{host}]" if ":" in host else host
-        _LOG.info("Serving on %s://%s:%d", scheme, name, listener.getsockname()[1])
-        _LOG.info("Screening with %s (%s)", card.name, card.fingerprint)
-        if not all_users(programme):
-            _LOG.info("Next: retinakit admin user NAME --role administrator --data %s", data)
+        name = f"[{host}]" if ":" in host else host
+        address = f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"
+        _LOG.info("Serving on %s", address)
+        _report_on(programme)
+        if setup_code:
+            link = re.sub(
+                r"//(0\.0\.0\.0|\[::\]):", "//localhost:", f"{address}/setup?code={setup_code}"
+            )
+            print(f"Open this link to set up the administrator. It works once: {link}", flush=True)
         if not (certificate or ipaddress.ip_address(listener.getsockname()[0]).is_loopback):
             _LOG.warning("Traffic is unencrypted unless a proxy adds HTTPS. See --certificate.")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
+
+
+def _report_on(programme: Programme) -> None:
+    try:
+        card = active_screener(programme).card
+        _LOG.info("Screening with %s (%s)", card.name, card.fingerprint)
+    except RetinakitError as error:  # stopping would leave no page on which to switch models
+        _LOG.error("Nothing is screened until you switch to another model: %s", error)
+    if programme.words.service:
+        for unknown in programme.words.service.keys() - all_phrases():
+            _LOG.warning("wording.toml translates %r, which the service never says.", unknown)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 
 class Role(StrEnum):
+    """What a user may do."""
+
     OPERATOR = "operator"
     SPECIALIST = "specialist"
     ADMINISTRATOR = "administrator"
@@ -13,6 +15,8 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Actor:
+    """Who an action is recorded under, and what they may see."""
+
     name: str
     """As the audit trail shows it."""
     site_id: str | None = None
@@ -26,5 +30,5 @@ SERVICE = Actor("(service)")
 
 
 def digest(secret: str) -> str:
-    """How tokens are stored. They are long and random, so a slow hash would add nothing."""
+    """Hash a token for storage. Tokens are long and random, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

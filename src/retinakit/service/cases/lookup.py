@@ -3,28 +3,35 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, and_, select, true
 from sqlalchemy.orm import Session, raiseload
 
-from retinakit.clinical.conditions import Urgency
 from retinakit.errors import RetinakitError
 from retinakit.service.access.actors import Actor, Role
 from retinakit.service.access.audit import record
-from retinakit.service.cases.assessment import UNFINISHED
+from retinakit.service.cases.lifecycle import cases_of
 from retinakit.service.errors import NotFoundError
 from retinakit.service.programme import Programme
-from retinakit.service.storage.schema import Case, Patient, Photograph, now
-from retinakit.service.text import tidied
+from retinakit.service.storage.schema import Case, Patient, Photograph
+from retinakit.service.text import searchable, tidied
 
 PAGE = 50
-WITHOUT_DETAIL = (raiseload(Case.photographs), raiseload(Case.readings))
+WITHOUT_DETAIL = (raiseload(Case.all_photographs), raiseload(Case.readings))
 
 
 def visible_to(actor: Actor) -> Select[Case]:
+    """Select the cases of the actor's site, or of every site."""
     return select(Case).where(Case.site_id == actor.site_id) if actor.site_id else select(Case)
 
 
+def matching(text: str) -> ColumnElement[bool]:
+    """Match the patients whose id or names hold every word of `text`."""
+    words = searchable(tidied(text)).replace(",", " ").split()
+    return and_(true(), *(Patient.search.contains(word, autoescape=True) for word in words))
+
+
 def find_case(session: Session, actor: Actor, case_id: str) -> Case:
+    """Load a case that the actor may see."""
     if not (case := session.scalar(visible_to(actor).where(Case.id == tidied(case_id)))):
         raise NotFoundError("There is no such case.")
     return case
@@ -41,6 +48,7 @@ def open_case(programme: Programme, actor: Actor, case_id: str, action: str = "v
 
 
 def find_photograph(programme: Programme, actor: Actor, photograph_id: str) -> Photograph:
+    """Load a photograph that the actor may see."""
     query = visible_to(actor).join(Photograph).where(Photograph.id == tidied(photograph_id))
     with programme.database.read() as session:
         photograph: Photograph | None = session.scalar(query.with_only_columns(Photograph))
@@ -49,51 +57,34 @@ def find_photograph(programme: Programme, actor: Actor, photograph_id: str) -> P
     return photograph
 
 
-def recent_cases(programme: Programme, actor: Actor, page: int = 0) -> Sequence[Case]:
-    query = visible_to(actor).order_by(Case.updated_at.desc())
-    return _listed(programme, query.offset(page * PAGE).limit(PAGE))
+def recent_cases(programme: Programme, actor: Actor, text: str, page: int | None) -> Sequence[Case]:
+    """List the cases that match `text`, last changed first."""
+    query = visible_to(actor).join(Patient).where(matching(text)).order_by(Case.updated_at.desc())
+    return listed(programme, query, page)
 
 
 def cases_changed_after(
     programme: Programme, actor: Actor, moment: datetime | None
 ) -> Sequence[Case]:
-    """A `moment` without a zone is UTC."""
+    """List a page of cases in the order that they changed. A `moment` without a zone is UTC."""
     query = visible_to(actor)
     if moment:
         if not datetime.min.year < moment.year < datetime.max.year:
             raise RetinakitError(f"The year {moment.year} is out of range.")
         utc = moment.replace(tzinfo=None) - (moment.utcoffset() or timedelta())
         query = query.where(Case.updated_at > utc)
-    return _listed(programme, query.order_by(Case.updated_at).limit(PAGE))
+    return listed(programme, query.order_by(Case.updated_at), 0)
 
 
-def cases_needing_clinic(programme: Programme, actor: Actor) -> Sequence[Case]:
-    """Specialists' answers that nobody has opened, then visits that lack a photograph."""
-    since = now() - timedelta(days=programme.config.retake_days)
-    unfinished = Case.outcome.in_(UNFINISHED) & (Case.updated_at > since)
-    order = (Case.urgency.is_distinct_from(Urgency.URGENT), Case.unseen.desc(), Case.updated_at)
-    query = visible_to(actor).where(Case.unseen | unfinished).order_by(*order)
-    return _listed(programme, query.limit(4 * PAGE))
-
-
-def search_cases(programme: Programme, actor: Actor, text: str) -> Sequence[Case]:
-    """By a patient's whole id, or by part of a name."""
-    if not (text := tidied(text)):
-        return []
-    matches = (Patient.identifier == text) | Case.name.icontains(text, autoescape=True)
-    with programme.database.write() as session:
-        record(session, actor, "searched for a patient")
-    query = visible_to(actor).join(Patient).where(matches)
-    return _listed(programme, query.order_by(Case.created_at.desc()).limit(PAGE))
-
-
-def other_visits(programme: Programme, case: Case) -> Sequence[Case]:
-    """The same patient's at the same site, newest first."""
-    query = select(Case).where(Case.patient_id == case.patient_id, Case.id != case.id)
+def other_visits(programme: Programme, case: Case) -> list[Case]:
+    """List the patient's other cases, newest first."""
     with programme.database.read() as session:
-        return session.scalars(query.order_by(Case.created_at.desc()).limit(PAGE)).all()
+        return [other for other in reversed(cases_of(session, case.patient)) if other.id != case.id]
 
 
-def _listed(programme: Programme, query: Select[Case]) -> Sequence[Case]:
+def listed(programme: Programme, query: Select[Case], page: int | None) -> Sequence[Case]:
+    """Load a page of cases, or all of them, without their photographs and readings."""
+    if page is not None:
+        query = query.offset(page * PAGE).limit(PAGE)
     with programme.database.read() as session:
         return session.scalars(query.options(*WITHOUT_DETAIL)).all()

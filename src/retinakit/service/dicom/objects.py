@@ -10,6 +10,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.pixels import RGB
+from retinakit.service.cases.grades import heat_overruled
 from retinakit.service.programme import Programme
 from retinakit.service.reporting.pdf import report_pdf
 from retinakit.service.reporting.pictures import field_picture, with_heat
@@ -28,6 +29,7 @@ _HEATMAP_SIDE = 768
 
 
 def tags_to_repeat(dataset: Dataset) -> dict[str, Any]:
+    """Return the tags of a received object that its results must carry."""
     tags = {name: str(dataset.get(name) or "") for name in (*_REFERENCES, *_PATIENT_AND_STUDY)}
     if missing := [name for name in (*_REFERENCES, "StudyInstanceUID") if not tags[name]]:
         raise RetinakitError(f"The object has no {missing[0]}.")
@@ -35,12 +37,12 @@ def tags_to_repeat(dataset: Dataset) -> dict[str, Any]:
 
 
 def result_objects(programme: Programme, case: Case) -> Iterator[Dataset]:
-    """A report for each study, then a heatmap for each graded photograph.
+    """Make a report for each study, and then a heatmap for each graded photograph.
 
     UIDs follow from the content, so that sending twice leaves one copy in the PACS.
     """
     received = [
-        (photograph, photograph.dicom) for photograph in case.photographs if photograph.dicom
+        (photograph, photograph.dicom) for photograph in case.all_photographs if photograph.dicom
     ]
     pdf = report_pdf(programme, case)
     for study in dict.fromkeys(tags["StudyInstanceUID"] for _, tags in received):
@@ -48,6 +50,8 @@ def result_objects(programme: Programme, case: Case) -> Iterator[Dataset]:
             case, pdf, [tags for _, tags in received if tags["StudyInstanceUID"] == study]
         )
     for photograph, tags in received:
+        if photograph.removed or heat_overruled(case, photograph):
+            continue
         try:
             pixels = with_heat(field_picture(programme, photograph.id, _HEATMAP_SIDE), photograph)
         except UnreadableImageError:
@@ -103,8 +107,8 @@ def _instance(
     for name in _PATIENT_AND_STUDY:
         setattr(dataset, name, tags[name])
     dataset.SOPClassUID = sop_class
-    dataset.SeriesInstanceUID = _uid(series)
-    dataset.SOPInstanceUID = _uid(f"{series} {number}")
+    dataset.SeriesInstanceUID = derived_uid(series)
+    dataset.SOPInstanceUID = derived_uid(f"{series} {number}")
     dataset.InstanceNumber = number
     local = made.replace(tzinfo=UTC).astimezone()
     dataset.ContentDate, dataset.ContentTime = f"{local:%Y%m%d}", f"{local:%H%M%S}"
@@ -121,5 +125,6 @@ def _reference(tags: dict[str, Any]) -> Dataset:
     return reference
 
 
-def _uid(name: str) -> str:
+def derived_uid(name: str) -> str:
+    """Return a UID that is always the same for this name."""
     return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"

@@ -1,24 +1,30 @@
-"""C-ECHO and C-STORE, for listed callers."""
+"""C-ECHO, C-STORE and the worklist's C-FIND, for listed callers."""
 
+import io
 import logging
+import ssl
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pydicom import Dataset, uid
 from pynetdicom import AE, evt
 from pynetdicom.events import Event
-from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.sop_class import (  # type: ignore[attr-defined]
+    ModalityWorklistInformationFind,
+    Verification,
+)
 from pynetdicom.transport import ThreadedAssociationServer
 
 from retinakit.errors import RetinakitError
 from retinakit.service.access.actors import Actor
 from retinakit.service.access.sites import listed_caller
-from retinakit.service.cases.intake import receive
-from retinakit.service.cases.uploads import Upload
 from retinakit.service.config import MEGABYTE
 from retinakit.service.dicom.objects import MANUFACTURER, tags_to_repeat
+from retinakit.service.dicom.worklist import worklist
 from retinakit.service.errors import UnavailableError
+from retinakit.service.intake.receiving import Cover, receive
+from retinakit.service.intake.uploads import Upload
 from retinakit.service.programme import Programme
-from retinakit.service.text import tidied
 
 _PHOTOGRAPHS = (
     uid.OphthalmicPhotography8BitImageStorage,
@@ -33,25 +39,36 @@ _SYNTAXES = [
     *(uid.RLELossless, uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000),
 ]
 _STORED, _NOT_AUTHORISED, _OUT_OF_RESOURCES, _NOT_UNDERSTOOD = 0x0000, 0x0124, 0xA700, 0xC000
+_PENDING, _CANCELLED = 0xFF00, 0xFE00
 _CALLER_NOT_RECOGNISED = (1, 1, 3)
 _LOG = logging.getLogger(__name__)
 
 
-def start_receiver(programme: Programme, host: str, port: int) -> ThreadedAssociationServer:
+def start_receiver(
+    programme: Programme, host: str, port: int, tls: ssl.SSLContext | None = None
+) -> ThreadedAssociationServer:
+    """Listen for DICOM in the background."""
     entity = AE(programme.config.ae_title)
     entity.require_called_aet = True
     entity.maximum_associations = 32
     entity.maximum_pdu_size = 2**18
     entity.add_supported_context(Verification)
+    entity.add_supported_context(ModalityWorklistInformationFind)
     for sop_class in _PHOTOGRAPHS:
         entity.add_supported_context(sop_class, list(_SYNTAXES))
     handlers = [
         (evt.EVT_REQUESTED, _admit, [programme]),
         (evt.EVT_PDU_RECV, _limit_size, [programme]),
         (evt.EVT_C_STORE, _store, [programme]),
+        (evt.EVT_C_FIND, _find, [programme]),
     ]
     try:
-        server = entity.start_server((host, port), block=False, evt_handlers=handlers)  # type: ignore[arg-type]
+        server = entity.start_server(
+            (host, port),
+            block=False,
+            ssl_context=tls,
+            evt_handlers=handlers,  # type: ignore[arg-type]
+        )
     except OSError as error:
         raise RetinakitError(f"Cannot receive DICOM on {host}:{port}: {error.strerror}.") from None
     assert server  # None only when blocking
@@ -83,6 +100,17 @@ def _limit_size(event: Event, programme: Programme) -> None:
         event.assoc.abort(block=False)
 
 
+def _find(event: Event, programme: Programme) -> Iterator[tuple[int, Dataset | None]]:
+    if not (actor := _caller(event, programme)):
+        yield _NOT_AUTHORISED, None
+        return
+    for item in worklist(programme, actor, event.identifier, event.assoc.requestor.ae_title):
+        if event.is_cancelled:
+            yield _CANCELLED, None
+            return
+        yield _PENDING, item
+
+
 def _store(event: Event, programme: Programme) -> int | Dataset:
     """Success is answered only once the photograph is safely stored."""
     try:
@@ -93,14 +121,9 @@ def _store(event: Event, programme: Programme) -> int | Dataset:
             return _STORED
         tags = tags_to_repeat(dataset)
         name = f"{tags['SOPInstanceUID']}.dcm"
-        upload = Upload.checked(name, event.encoded_dataset(), programme.config)
-        receive(
-            programme,
-            actor,
-            [replace(upload, dicom=tags)],
-            patient=upload.tags.patient,
-            name=tidied(" ".join(tags["PatientName"].replace("^", " ").split())),
-        )
+        upload = Upload.checked(name, io.BytesIO(event.encoded_dataset()), programme.config)
+        cover = Cover(upload.tags.patient, upload.patient_name)
+        receive(programme, actor, [replace(upload, dicom=tags)], cover)
     except RetinakitError as error:
         _LOG.warning("Refused a DICOM object: %s", type(error).__name__)
         refusal = Dataset()

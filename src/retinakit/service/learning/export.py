@@ -8,7 +8,7 @@ from typing import IO
 
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.parallel import map_in_order
-from retinakit.runs.output import claim_output
+from retinakit.runs.output import Output
 from retinakit.service.access.actors import Actor
 from retinakit.service.access.audit import record
 from retinakit.service.cases.grades import OTHER
@@ -32,7 +32,7 @@ def export_dataset(
     rows = _rows(programme)
     if not rows:
         raise RetinakitError("There is nothing to export until a specialist has signed a case.")
-    claim_output(out, ["images", "labels.csv"], overwrite=overwrite)
+    output = Output(out, ["labels.csv", "images"], overwrite=overwrite)
     with programme.database.write() as session:
         record(session, actor, "exported signed cases", f"{len(rows)} images")
 
@@ -41,23 +41,23 @@ def export_dataset(
             picture = field_picture(programme, Path(row["image"]).stem, _SIDE)
         except UnreadableImageError:
             return None
-        (out / row["image"]).write_bytes(encoded(picture, "PNG"))
+        (folder / row["image"]).write_bytes(encoded(picture, "PNG"))
         return row
 
-    with disk_faults_named():
-        (out / "images").mkdir()
+    with output.writing() as folder:
+        (folder / "images").mkdir()
         written = list(filter(None, map_in_order(write_image, rows)))
-        write_table(out / "labels.csv", _COLUMNS, written)
+        write_table(folder / "labels.csv", _COLUMNS, written)
     return len(written)
 
 
 def export_archive(programme: Programme, actor: Actor) -> IO[bytes]:
-    """The same as a ZIP file, which vanishes when it is closed."""
+    """Export the dataset as a ZIP file, which vanishes when it is closed."""
     with disk_faults_named(), tempfile.TemporaryDirectory() as folder:
         export_dataset(programme, actor, Path(folder))
         stream = tempfile.TemporaryFile()  # noqa: SIM115  the caller closes it
         with zipfile.ZipFile(stream, "w") as archive:
-            for path in sorted(Path(folder).rglob("*.*")):
+            for path in sorted(Path(folder).rglob("[!.]*.*")):
                 archive.write(path, path.relative_to(folder))
     stream.seek(0)
     return stream
@@ -78,4 +78,4 @@ def _labelled(programme: Programme, split: str) -> Iterator[tuple[str, dict[str,
             if OTHER not in codes:  # the 39 conditions cannot describe it
                 cells = (f"images/{photograph.id}.png", case.patient_id, photograph.eye or "")
                 row = dict(zip(_COLUMNS, (*cells, split, ";".join(codes)), strict=True))
-                yield photograph.sha256, row
+                yield photograph.picture, row

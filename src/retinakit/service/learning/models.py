@@ -28,31 +28,43 @@ _LOADING = threading.Lock()
 
 
 def all_models(programme: Programme) -> Sequence[Model]:
-    """The active one first."""
+    """List the models, the one in use first."""
     with programme.database.read() as session:
         return session.scalars(select(Model).order_by(Model.active.desc(), Model.name)).all()
 
 
 def find_model(session: Session, model_id: str) -> Model:
+    """Look up a model by its id."""
     if not (model := session.get(Model, tidied(model_id))):
         raise NotFoundError(f"There is no model {model_id!r}.")
     return model
 
 
 def model_folder(programme: Programme, model_id: str) -> Path:
+    """Return where a model's files are."""
     return BUNDLED if model_id == "bundled" else programme.data / "models" / model_id
 
 
 def active_screener(programme: Programme) -> "Screener":
-    """Asked for each photograph, so that a switch reaches every replica at once."""
+    """Return the model in use. Ask for each photograph, so that a switch reaches every replica."""
     with programme.database.read() as session:
         model_id = _active_id(session)
     return screener_of(programme, model_id)  # loading is slow, and must not hold a connection
 
 
 def screener_of(programme: Programme, model_id: str) -> "Screener":
+    """Load a model, or return the one that is loaded already."""
     with _LOADING:
         return _load(model_folder(programme, model_id))
+
+
+def damage_to(programme: Programme, model_id: str) -> str:
+    """Load a model afresh from its files, and return why it cannot be used, if so."""
+    try:
+        _load.__wrapped__(model_folder(programme, model_id))
+    except RetinakitError as error:
+        return str(error)
+    return ""
 
 
 def add_model(programme: Programme, actor: Actor, folder: Path) -> str:
@@ -61,6 +73,8 @@ def add_model(programme: Programme, actor: Actor, folder: Path) -> str:
     target = model_folder(programme, card.fingerprint)
     with disk_faults_named():
         target.parent.mkdir(exist_ok=True)
+        if target.exists() and damage_to(programme, card.fingerprint):
+            shutil.rmtree(target)
         if not target.exists():
             with tempfile.TemporaryDirectory(dir=target.parent) as staging:
                 copy = Path(staging, "model")
@@ -75,7 +89,7 @@ def add_model(programme: Programme, actor: Actor, folder: Path) -> str:
 
 
 def add_model_files(programme: Programme, actor: Actor, files: Mapping[str, IO[bytes]]) -> str:
-    """The same, from the files of a model folder by name."""
+    """Add a model from the files of its folder, by name."""
     if "card.json" not in files:
         raise RetinakitError("Choose every file in the model folder, including card.json.")
     with disk_faults_named(), tempfile.TemporaryDirectory() as folder:
@@ -88,12 +102,16 @@ def add_model_files(programme: Programme, actor: Actor, files: Mapping[str, IO[b
 
 
 def switch_model(programme: Programme, actor: Actor, model_id: str) -> None:
-    """Only after it has been compared with the model in use. Earlier results are left alone."""
-    with programme.database.write() as session:
-        model = find_model(session, model_id)
-        in_use = Card.read(model_folder(programme, _active_id(session))).fingerprint
+    """Switch to a model that has been compared with the one in use, unless that one is damaged."""
+    with programme.database.read() as session:
+        model, active = find_model(session, model_id), _active_id(session)
+    if damage := damage_to(programme, model.id):
+        raise ConflictError(f"That model cannot be used: {damage}")
+    if not damage_to(programme, active):
+        in_use = Card.read(model_folder(programme, active)).fingerprint
         if not model.comparison or model.comparison["current"]["fingerprint"] != in_use:
             raise ConflictError("Compare this model with the one in use before switching to it.")
+    with programme.database.write() as session:
         session.execute(update(Model).values(active=Model.id == model.id, comparison=None))
         record(session, actor, "switched model", model.id)
 

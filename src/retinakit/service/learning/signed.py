@@ -10,7 +10,7 @@ from retinakit.service.storage.schema import Case, Patient, Photograph
 
 
 def signed_cases(programme: Programme, split: str) -> Iterator[Case]:
-    """Newest first, and one at a time: a long export holds neither memory nor a transaction."""
+    """Yield a split's signed cases, newest first, without holding a transaction in between."""
     query = select(Case).where(Case.signed_at.is_not(None))
     ids = query.join(Patient).where(Patient.split == split).order_by(Case.signed_at.desc())
     with programme.database.read() as session:
@@ -23,6 +23,6 @@ def signed_cases(programme: Programme, split: str) -> Iterator[Case]:
 
 
 def graded_by_reader(case: Case) -> list[tuple[Photograph, list[str]]]:
-    """A signed case's photographs that the specialist could grade, with their codes."""
+    """List a signed case's photographs that the specialist could grade, with their codes."""
     marks = case.readings[-1].marks
     return [(p, marks[p.id]) for p in case.photographs if UNGRADABLE not in marks[p.id]]

@@ -18,6 +18,8 @@ from retinakit.service.storage.schema import Case, Photograph, Site, now
 
 @dataclass(frozen=True)
 class SiteActivity:
+    """One site's figures."""
+
     site: str
     cases: int
     retakes: Share
@@ -25,7 +27,7 @@ class SiteActivity:
     referred: Share
     signed: int
     turnaround: timedelta | None
-    """The median, from joining the queue to the signature."""
+    """The median, from first joining the queue to the first signature."""
     agreement: Share
     """Of signed cases that both model and reader referred or cleared, those with one outcome."""
     missed: Share
@@ -37,8 +39,9 @@ class SiteActivity:
 
 
 def site_activity(programme: Programme, days: int | None = None) -> list[SiteActivity]:
-    """For cases received in the last `days`, or ever."""
+    """Count each site's cases of the last `days`, or of all time. Withdrawn ones are left out."""
     recent = Case.created_at >= (now() - timedelta(days=days) if days else datetime.min)
+    recent &= Case.withdrawn_on.is_(None)
     status = Photograph.result[("row", "status")].as_string()
     photographs = (
         select(Case.site_id, func.count().filter(status != Status.GRADED.value), func.count(status))
@@ -52,7 +55,12 @@ def site_activity(programme: Programme, days: int | None = None) -> list[SiteAct
         func.count(Case.deliver_at),
     )
     outcomes = select(
-        Case.site_id, Case.outcome, Case.model_outcome, Case.queued_at, Case.signed_at
+        Case.site_id,
+        Case.outcome,
+        Case.model_outcome,
+        Case.first_queued_at,
+        Case.first_signed_at,
+        Case.signed_at,
     )
     with programme.database.read() as session:
         sites = session.scalars(select(Site).order_by(Site.name)).all()
@@ -74,7 +82,10 @@ def _activity(
 ) -> SiteActivity:
     waiting, oldest, undelivered = backlog or (0, None, 0)
     signed = [case for case in cases if case.signed_at]
-    waits = [(case.signed_at - case.queued_at).total_seconds() for case in signed if case.queued_at]
+    spans = [(case.first_queued_at, case.first_signed_at) for case in cases]
+    waits = [
+        (end - start).total_seconds() for start, end in spans if start and end and start <= end
+    ]
     decisive = {Outcome.REFER, Outcome.CLEARED}
     judged = [case for case in signed if {case.outcome, case.model_outcome} <= decisive]
     cleared = [case for case in signed if case.model_outcome == Outcome.CLEARED]

@@ -1,8 +1,9 @@
-"""The clinic's report as a PDF, typeset by Typst from report.typ."""
+"""The clinic's report as a PDF, and the typesetting that letters share."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import UTC
+from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -10,12 +11,13 @@ from pathlib import Path
 import typst
 
 from retinakit.errors import UnreadableImageError
+from retinakit.service.cases.grades import heat_overruled, model_grade
 from retinakit.service.programme import Programme
 from retinakit.service.reporting.pictures import encoded, field_picture, with_heat
 from retinakit.service.reporting.summary import local_time, summarise
-from retinakit.service.storage.schema import Case, Photograph
+from retinakit.service.storage.schema import Case, Patient, Photograph
+from retinakit.service.wording import ServiceWording
 
-_TEMPLATE = Path(__file__).with_name("report.typ")
 _SIDE = 448
 # Latin, Greek, Cyrillic, Arabic and Hebrew; then Chinese, Japanese and Korean.
 _FONT_FOLDERS = {
@@ -25,37 +27,58 @@ _FONT_FOLDERS = {
 
 
 def report_pdf(programme: Programme, case: Case) -> bytes:
-    """Everything reaches the template as JSON, so no name or note can become markup."""
+    """Write a case's report."""
+    words = programme.words
+    visit = [(words.page["visit"], [case.visit])] if case.visit else []
     report = {
-        **asdict(summarise(case, programme.words)),
-        "words": programme.words.page,
+        **asdict(summarise(case, words)),
+        "words": words.page,
         "id": case.id,
         "outcome": case.outcome,
         "patient": case.patient.identifier,
-        "name": case.name,
-        "site": case.site.name,
-        "received": local_time(case.created_at),
-        "visit": case.visit,
-        "clinic_note": case.note,
-        "pictures": [_pictures(programme, photograph) for photograph in case.photographs],
+        "about": [
+            *about_patient(words, case.patient, case),
+            (words.page["site"], [case.site.name]),
+            *visit,
+            (words.say("Received"), [local_time(case.created_at)]),
+        ],
+        "pictures": [_pictures(programme, case, photograph) for photograph in case.photographs],
     }
+    return typeset("report.typ", report, case.updated_at)
+
+
+def about_patient(
+    words: ServiceWording, patient: Patient, case: Case | None
+) -> list[tuple[str, list[str]]]:
+    """Return the labelled lines that say whom a document is about."""
+    rows = {
+        words.page["patient"]: patient.identifier,
+        words.say("Name"): case.patient_name if case else patient.name,
+        words.say("Birth date"): patient.birth_date,
+    }
+    return [(label, [str(value)]) for label, value in rows.items() if value]
+
+
+def typeset(template: str, content: Mapping[str, object], made: datetime) -> bytes:
+    """Run a Typst template. Its content goes in as JSON, so no name or note can become markup."""
     return typst.compile(
-        _TEMPLATE,
+        Path(__file__).with_name(template),
         font_paths=_fonts(),
-        sys_inputs={"report": json.dumps(report)},
-        timestamp=int(case.updated_at.replace(tzinfo=UTC).timestamp()),
+        sys_inputs={"content": json.dumps(content)},
+        timestamp=int(made.replace(tzinfo=UTC).timestamp()),
     )
 
 
-def _pictures(programme: Programme, photograph: Photograph) -> list[list[int]]:
-    """JPEG files as lists of bytes: the photograph, then the same under its heatmap."""
+def _pictures(programme: Programme, case: Case, photograph: Photograph) -> list[list[int]]:
+    """JPEG files as lists of bytes: the photograph, and its heatmap if that explains a finding."""
     try:
         plain = field_picture(programme, photograph.id, _SIDE)
     except UnreadableImageError:
         return []
-    return [
-        list(encoded(p, "JPEG")) for p in (plain, with_heat(plain, photograph)) if p is not None
-    ]
+    grade = model_grade(photograph)
+    explains = grade and grade.referable and not heat_overruled(case, photograph)
+    pictures = plain, with_heat(plain, photograph) if explains else None
+    return [list(encoded(picture, "JPEG")) for picture in pictures if picture is not None]
 
 
 @cache

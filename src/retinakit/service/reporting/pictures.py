@@ -34,11 +34,13 @@ def field_picture(programme: Programme, photograph_id: str, side: int) -> RGB:
 
 
 def heat_of(photograph: Photograph) -> NDArray[np.float32] | None:
+    """Return the stored heatmap, if the photograph was graded."""
     heat = photograph.result["heat"] if photograph.result else None
     return None if heat is None else np.array(heat, dtype=np.float32)
 
 
 def with_heat(picture: RGB, photograph: Photograph) -> RGB | None:
+    """Lay the photograph's heatmap over its picture, if it has one."""
     return None if (heat := heat_of(photograph)) is None else overlay(picture, heat)
 
 
@@ -60,6 +62,7 @@ def view_of(programme: Programme, photograph: Photograph, view: View) -> tuple[b
 
 
 def encoded(pixels: NDArray[np.uint8], kind: Literal["JPEG", "PNG"]) -> bytes:
+    """Encode pixels as a file."""
     stream = io.BytesIO()
     # Colour at full resolution: a microaneurysm is a few red pixels.
     Image.fromarray(pixels).save(stream, kind, quality=90, subsampling=0, compress_level=1)

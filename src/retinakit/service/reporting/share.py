@@ -7,11 +7,14 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Share:
+    """A count out of a total."""
+
     count: int
     total: int
 
     @classmethod
     def among(cls, answers: Iterable[bool]) -> Self:
+        """Count the true answers."""
         listed = list(answers)
         return cls(sum(listed), len(listed))
 
@@ -21,7 +24,7 @@ class Share:
         )
 
     def with_interval(self) -> str:
-        """With Wilson's 95% interval."""
+        """Describe the share with Wilson's 95% interval."""
         from scipy.stats import binomtest  # slow to import
 
         if not self.total:

@@ -1,33 +1,67 @@
-"""A case in the clinic's words. The pages, the PDF and FHIR all say what this says."""
+"""A case in the clinic's words. The pages, the PDFs and FHIR all say what this says."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from retinakit.clinical.grading import Status
-from retinakit.clinical.triage import Outcome, Triage
-from retinakit.reports.screening.wording import Wording
-from retinakit.service.cases.assessment import Reason
-from retinakit.service.cases.grades import OTHER, PENDING, UNGRADABLE, conditions_in, model_grade
-from retinakit.service.storage.schema import Case, Photograph
+from retinakit.clinical.triage import Hold, Outcome
+from retinakit.service.cases.assessment import WITHDRAWN, Reason, advice_for
+from retinakit.service.cases.grades import (
+    OTHER,
+    PENDING,
+    UNGRADABLE,
+    model_grade,
+    open_codes,
+    open_readings,
+    settled_marks,
+)
+from retinakit.service.cases.states import State
+from retinakit.service.storage.schema import Case, Photograph, local
+from retinakit.service.text import phrase
+from retinakit.service.wording import ServiceWording
 
 REASONS = {
-    Reason.FINDING: "The model found signs of disease",
-    Reason.UNGRADABLE: "Repeated photographs could not be graded",
-    Reason.UNFINISHED: "The visit ended without a good photograph of each eye",
-    Reason.REQUESTED: "The clinic asked for a specialist",
-    Reason.SYMPTOMS: "The clinic reports urgent symptoms",
-    Reason.SECOND_READING: "A specialist asked for a second reading",
-    Reason.NEW_PHOTOGRAPHS: "New photographs arrived after a reading",
-    Reason.SAMPLE: "A routine check of a cleared case",
+    Reason.FINDING: phrase("The model found signs of disease"),
+    Reason.UNGRADABLE: phrase("Repeated photographs could not be graded"),
+    Reason.UNFINISHED: phrase("The visit is still without a good photograph of each eye"),
+    Reason.REQUESTED: phrase("The clinic asked for a specialist, or wrote a note for one"),
+    Reason.SYMPTOMS: phrase("The clinic reports urgent symptoms"),
+    Reason.GRADUAL_SYMPTOMS: phrase("The clinic reports that sight is getting worse"),
+    Reason.SECOND_READING: phrase(
+        "A second reading is awaited, and the gravest opinion holds until then"
+    ),
+    Reason.NEW_PHOTOGRAPHS: phrase("New photographs arrived after a reading"),
+    Reason.CORRECTED: phrase(
+        "The case was corrected, and only a specialist can make its result milder"
+    ),
+    Reason.SAMPLE: phrase("A routine check of a cleared case"),
 }
-_READERS_CODES = {OTHER: "Other disease (see the note)", UNGRADABLE: "Ungradable"}
+SYMPTOMS = {
+    "none": phrase("None"),
+    "gradual": phrase("Sight slowly getting worse, or distorted"),
+    "sudden": phrase("Sudden loss of sight, a shadow or curtain, new flashes or floaters, or pain"),
+}
+ONLY_EYE = {
+    "": phrase("Both eyes"),
+    "right": phrase("Only the right eye"),
+    "left": phrase("Only the left eye"),
+}
+REFERRAL = {
+    "": phrase("Not seen yet"),
+    "seen": phrase("Seen by an eye doctor"),
+    "missed": phrase("Did not go"),
+    "declined": phrase("Will not go"),
+}
+_READERS_CODES = {OTHER: phrase("Other disease (see the note)"), UNGRADABLE: phrase("Ungradable")}
 
 
 @dataclass(frozen=True)
 class PhotographSummary:
+    """What is said under one photograph."""
+
     eye: str
     findings: list[str]
-    """The signed ones if there are any, else the model's. Empty unless it was graded."""
+    """The gravest opinion that no signature has overruled. Empty unless it was graded."""
     status: str
     """Why it was not graded; empty if it was."""
     advice: list[str]
@@ -36,104 +70,161 @@ class PhotographSummary:
 
 @dataclass(frozen=True)
 class Summary:
+    """What is said about a case."""
+
     headline: str
     standing: str
     """Whose result this is."""
     action: str
     deadline: str
-    reason: str
-    findings: list[tuple[str, str]]
-    """Each with its explanation."""
-    eyes_wanted: list[str]
-    retake_advice: list[str]
-    """What was wrong with the last try at each of those eyes."""
+    findings: list[str]
     specialist_note: str
+    rows: list[tuple[str, list[str]]]
+    """The verdict in full: labels, each with its paragraphs."""
     photographs: list[PhotographSummary]
 
 
-def summarise(case: Case, words: Wording) -> Summary:
+def summarise(case: Case, words: ServiceWording) -> Summary:
+    """Put a case into words."""
+    say, page = words.say, words.page
     signed = case.readings[-1] if case.signed_at else None
-    marks = signed.marks if signed else {}
-    findings = [(words.conditions[code], words.explanations[code]) for code in case.findings]
-    if any(OTHER in codes for codes in marks.values()):
-        findings.append((_READERS_CODES[OTHER], ""))
-    standing = "Preliminary: not signed by a specialist."
-    if signed:
-        verb = "Signed" if report_status(case) == "final" else "Amended and signed"
-        standing = f"{verb} by {signed.reader.full_name}, {local_time(signed.created_at)}."
+    photographs = [summarise_photograph(case, each, words) for each in case.photographs]
+    findings = {words.conditions[code]: words.explanations[code] for code in case.findings}
+    if not case.withdrawn_on and any(OTHER in open_codes(case, p) for p in case.photographs):
+        findings[say(_READERS_CODES[OTHER]) if signed else say("Other disease")] = ""
     action, deadline = _advice(case, words)
-    photographs = [summarise_photograph(p, words, marks.get(p.id)) for p in case.photographs]
-    last_tries = {p.eye: about for p, about in zip(case.photographs, photographs, strict=True)}
-    failed = [a for eye, a in last_tries.items() if a.status and eye in (*case.eyes_wanted, None)]
+    note = signed.note if signed else ""
+    rows = [
+        (say("Why"), [say(REASONS[Reason(case.queue_reason)]) if case.queue_reason else ""]),
+        (page["what_to_do"], [action]),
+        (page["by_when"], [f"{case.due} · {deadline}" if deadline else ""]),
+        (page["findings"], [f"{name}. {meaning}".strip() for name, meaning in findings.items()]),
+        (page["check"], [words.hold(Hold[name]) for name in case.holds or ()]),
+        (page["still_needed"], _still_needed(case, photographs, words)),
+        (say("The patient has"), [say(ONLY_EYE[case.only_eye]) if case.only_eye else ""]),
+        (say("Symptoms"), [say(SYMPTOMS[case.symptoms]) if case.symptoms else ""]),
+        (say("Specialist's note"), [note]),
+        (say("Clinic's note"), [case.note]),
+        (say("Referral"), [referral_status(case, words) if case.referral else ""]),
+    ]
     return Summary(
         headline=headline(case, words),
-        standing=standing,
+        standing=_standing(case, words),
         action=action,
         deadline=deadline,
-        reason=REASONS[Reason(case.queue_reason)] if case.queue_reason else "",
-        findings=findings,
-        eyes_wanted=[] if case.outcome == PENDING else [words.eyes[e] for e in case.eyes_wanted],
-        retake_advice=[f"{about.eye}: {line}" for about in failed for line in about.advice],
-        specialist_note=signed.note if signed else "",
+        findings=list(findings),
+        specialist_note=note,
+        rows=[(label, lines) for label, lines in rows if any(lines)],
         photographs=photographs,
     )
 
 
-def headline(case: Case, words: Wording) -> str:
-    if case.outcome == PENDING:
-        return "Being screened"
+def headline(case: Case, words: ServiceWording) -> str:
+    """Give the outcome in a few words."""
+    if case.outcome in (PENDING, WITHDRAWN):
+        return words.say("Withdrawn") if case.withdrawn_on else words.say("Being screened")
     if case.outcome != Outcome.REFER:
         return words.outcomes[case.outcome]
-    verdict = words.outcomes[case.outcome] if case.signed_at else "Sent to a specialist"
+    verdict = words.outcomes[case.outcome] if case.signed_at else words.say("Sent to a specialist")
     return f"{verdict}: {words.urgencies[str(case.urgency)]}"
 
 
+def referral_status(case: Case, words: ServiceWording) -> str:
+    """Say what has become of a referral, and when."""
+    return ", ".join(str(x) for x in (words.say(REFERRAL[case.referral]), case.referral_on) if x)
+
+
 def report_status(case: Case) -> str:
-    """In FHIR's terms."""
+    """Give the status of a case's report in FHIR's terms."""
+    if case.withdrawn_on:
+        return "entered-in-error"
     if not case.signed_at:
         return "registered" if case.outcome == PENDING else "preliminary"
     return "amended" if sum(reading.signed for reading in case.readings) > 1 else "final"
 
 
 def summarise_photograph(
-    photograph: Photograph, words: Wording, signed: list[str] | None = None
+    case: Case, photograph: Photograph, words: ServiceWording
 ) -> PhotographSummary:
+    """Put the standing opinion of a photograph into words."""
     grade, result = model_grade(photograph), photograph.result
-    if signed is not None:
-        status, codes = (Status.RETAKE, []) if UNGRADABLE in signed else (Status.GRADED, signed)
-    elif grade:
-        status, codes = grade.status, [finding.id for finding in grade.findings]
+    codes, advice = open_codes(case, photograph), []
+    status = Status.RETAKE if UNGRADABLE in codes else grade.status if grade else None
+    if UNGRADABLE in codes:
+        codes = []
+    if grade and result and photograph.id not in settled_marks(case):
+        advice = [words.note(note) for note in grade.notes]
+        if result["row"].get("oedema"):
+            advice.append(words.page["oedema"])
+    unsigned = [reading for reading in open_readings(case) if not reading.signed]
+    if codes and any(reading.marks.get(photograph.id, codes) != codes for reading in unsigned):
+        advice.append(words.say("Opinions of this photograph differ. This is the gravest."))
+    if case.withdrawn_on:
+        codes, advice, ungraded = [], [], words.say("Withdrawn")
     else:
-        status, codes = None, []
-    advice = [words.note(note) for note in grade.notes] if grade and signed is None else []
-    if result and signed is None and result["row"]["oedema"]:
-        advice.append(words.page["oedema"])
-    if result and status is Status.ERROR:
-        advice = [result["row"]["reason"]]
+        ungraded = words.statuses[status] if status else words.say("Not screened yet")
     return PhotographSummary(
         eye=words.eyes[photograph.eye] if photograph.eye else words.page["unknown_eye"],
         findings=[code_name(code, words) for code in codes],
-        status="" if codes else words.statuses[status] if status else "Not screened yet",
+        status="" if codes else ungraded,
         advice=advice,
         model=f"{result['model_name']} ({result['model']})" if result else "",
     )
 
 
-def code_name(code: str, words: Wording) -> str:
-    return _READERS_CODES.get(code) or words.conditions[code]
+def code_name(code: str, words: ServiceWording) -> str:
+    """Name a condition, or one of a reader's other codes."""
+    return words.say(_READERS_CODES[code]) if code in _READERS_CODES else words.conditions[code]
 
 
 def local_time(moment: datetime) -> str:
-    return f"{moment.replace(tzinfo=UTC).astimezone():%Y-%m-%d %H:%M %Z}"
+    """Show a stored time in the server's zone."""
+    return f"{local(moment):%Y-%m-%d %H:%M %Z}"
 
 
-def _advice(case: Case, words: Wording) -> tuple[str, str]:
+def _standing(case: Case, words: ServiceWording) -> str:
+    if case.withdrawn_on:
+        return words.say("Withdrawn on {day}.", day=case.withdrawn_on)
+    if not case.signed_at:
+        return words.say("Preliminary: not signed by a specialist.")
+    who = {"name": case.readings[-1].reader.full_name, "time": local_time(case.signed_at)}
+    if report_status(case) == "final":
+        return words.say("Signed by {name}, {time}.", **who)
+    return words.say("Amended and signed by {name}, {time}.", **who)
+
+
+def _advice(case: Case, words: ServiceWording) -> tuple[str, str]:
+    say = words.say
+    if case.withdrawn_on:
+        return say("This case was made in error. Disregard it, and every earlier report of it."), ""
+    if case.state == State.REPLACED:
+        return say("A later visit has taken the place of this one. Follow its result."), ""
     if case.outcome == PENDING:
-        return "Not cleared. The photographs are stored, and a result will follow.", ""
-    if case.outcome == Outcome.REFER:
-        unsigned = "A specialist will read the photographs. Do not wait past the deadline: "
-        unsigned += "without an answer by then, the patient must see an eye doctor."
-        action = words.actions[case.outcome] if case.signed_at else unsigned
-        return action, words.deadlines[str(case.urgency)]
-    verdict = Triage(Outcome(case.outcome), conditions_in(case.findings), (), ())
-    return words.action(verdict), words.deadline(verdict)
+        return say("Not cleared. The photographs are stored, and a result will follow."), ""
+    advice = advice_for(case, words)
+    # An emergency has an action of its own, which waits for no specialist.
+    if (
+        case.outcome == Outcome.REFER
+        and not case.signed_at
+        and advice.action == words.actions["refer"]
+    ):
+        return say(
+            "A specialist will read the photographs. Do not wait past the deadline: without an "
+            "answer by then, the patient must see an eye doctor."
+        ), advice.deadline
+    return advice.action, advice.deadline
+
+
+def _still_needed(
+    case: Case, photographs: list[PhotographSummary], words: ServiceWording
+) -> list[str]:
+    """The eyes that lack a photograph, and what was wrong with the last try at each."""
+    if case.outcome == PENDING or not case.eyes_wanted:
+        return []
+    last_tries = {p.eye: about for p, about in zip(case.photographs, photographs, strict=True)}
+    failed = [a for eye, a in last_tries.items() if a.status and eye in (*case.eyes_wanted, None)]
+    eyes = ", ".join(words.eyes[eye] for eye in case.eyes_wanted)
+    return [
+        eyes,
+        *(f"{about.eye}: {line}" for about in failed for line in about.advice or [about.status]),
+    ]

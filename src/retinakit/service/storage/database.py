@@ -13,22 +13,26 @@ from sqlalchemy.orm import Session
 
 from retinakit.errors import RetinakitError
 from retinakit.service.errors import DiskFullError, UnavailableError
+from retinakit.service.text import phrase
 
 SQLITE_FILE = "service.sqlite"
 
 _WRITE_LOCK = 0x7265_7469_6E61  # any number that the replicas agree on
-_POSTGRES_DISK_FULL = "53100"
+_POSTGRES_DISK_FULL, _POSTGRES_LOCK_TIMEOUT, _POSTGRES_IDLE_TIMEOUT = "53100", "55P03", "25P03"
 _PATIENCE_SECONDS = 30
-_BUSY = "The database is busy. Try again in a minute."
+_BUSY = phrase("The database is busy. Try again in a minute.")
 _NETWORK_FILE_SYSTEMS = {"nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "fuse.sshfs"}
 _SQLITE_PRAGMAS = (
     "synchronous = FULL",  # an acknowledged upload outlives a power cut
+    "fullfsync = ON",  # on macOS, a plain fsync stops short of the drive
     "foreign_keys = ON",
     "secure_delete = ON",
 )
 
 
 class Database:
+    """SQLite in the data folder, or PostgreSQL if there is a `url`."""
+
     def __init__(self, data: Path, url: str) -> None:
         self._sqlite = not url
         self._writer = threading.Lock()
@@ -62,15 +66,25 @@ class Database:
             yield session
 
     @contextmanager
-    def write(self) -> Iterator[Session]:
+    def write(self, *, slow: bool = False) -> Iterator[Session]:
         """Commits on success. Writers take turns across all replicas, so do nothing slow here.
 
         Each is done in milliseconds, and in return no check can go stale before its write.
+        PostgreSQL cuts off a replica that freezes in its turn, unless the work is marked `slow`.
         """
         with self._turn(), self._session() as session:
             if self._sqlite:
                 session.connection().exec_driver_sql("BEGIN IMMEDIATE")
             else:
+                waiting, idle = (
+                    str(int(ms * _PATIENCE_SECONDS)) for ms in (1000, 0 if slow else 500)
+                )
+                session.execute(
+                    select(
+                        func.set_config("lock_timeout", waiting, True),
+                        func.set_config("idle_in_transaction_session_timeout", idle, True),
+                    )
+                )
                 session.execute(select(func.pg_advisory_xact_lock(_WRITE_LOCK)))
             yield session
             session.commit()
@@ -107,16 +121,19 @@ class Database:
         except exc.TimeoutError:  # every connection is in use
             raise UnavailableError(_BUSY) from None
         except exc.DatabaseError as error:
+            state = getattr(error.orig, "sqlstate", None)
+            if state in (_POSTGRES_LOCK_TIMEOUT, _POSTGRES_IDLE_TIMEOUT):
+                raise UnavailableError(_BUSY) from None
             # SQLite reports a damaged file as the bare class. Its other subclasses are our bugs.
             if type(error) not in (exc.OperationalError, exc.DatabaseError):
                 raise
             if (
                 getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-                or getattr(error.orig, "sqlstate", None) == _POSTGRES_DISK_FULL
+                or state == _POSTGRES_DISK_FULL
             ):
                 raise DiskFullError from None
             cause = str(error.orig).partition("\n")[0]
-            raise UnavailableError(f"The database cannot be used: {cause}") from None
+            raise UnavailableError("The database cannot be used: {cause}", cause=cause) from None
 
 
 def _postgres_url(text: str) -> URL:

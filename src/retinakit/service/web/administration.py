@@ -1,86 +1,39 @@
-"""The administrator's pages."""
+"""The administrator's pages for activity, users, erasure and the audit trail."""
 
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import File, Form, Query, Request, Response, UploadFile
-from fastapi.responses import StreamingResponse
-from starlette.background import BackgroundTask
+from fastapi import Form, Query, Request, Response
 
+from retinakit.clinical.matching import id_key
 from retinakit.errors import RetinakitError
 from retinakit.service.access import audit, sites, users
 from retinakit.service.access.actors import Role
-from retinakit.service.cases.erasure import erase_patient
+from retinakit.service.cases.erasure import erase_patient, preview_erasure
 from retinakit.service.cases.lookup import PAGE
-from retinakit.service.config import MEGABYTE
-from retinakit.service.learning import models
-from retinakit.service.learning.comparison import compare_models
-from retinakit.service.learning.export import export_archive
-from retinakit.service.reporting.activity import site_activity
+from retinakit.service.reporting.activity import SiteActivity, site_activity
+from retinakit.service.storage.schema import Event, User
 from retinakit.service.web.forms import Text, Ticked
 from retinakit.service.web.guard import TheActor, TheProgramme, guarded_router
-from retinakit.service.web.responses import PageNumber, page, redirect
+from retinakit.service.web.responses import Listing, page, redirect, to_search
 
 router = guarded_router(Role.ADMINISTRATOR, prefix="/admin")
 
 
 @router.get("")
 def activity(
-    request: Request, programme: TheProgramme, days: Annotated[int, Query(ge=0, le=36500)] = 30
+    programme: TheProgramme, listing: Listing, days: Annotated[int, Query(ge=0, le=36500)] = 30
 ) -> Response:
-    return page(request, "activity.html", sites=site_activity(programme, days), days=days)
-
-
-@router.get("/sites")
-def sites_page(request: Request, programme: TheProgramme) -> Response:
-    return page(request, "sites.html", sites=sites.all_sites(programme), token=None)
-
-
-@router.post("/sites")
-def add_site(programme: TheProgramme, actor: TheActor, site: Text = "") -> Response:
-    sites.add_site(programme, actor, site)
-    return redirect("/admin/sites")
-
-
-@router.post("/tokens")
-def issue_token(
-    request: Request, programme: TheProgramme, actor: TheActor, site: Text = "", label: Text = ""
-) -> Response:
-    token = sites.issue_token(programme, actor, site, label)
-    return page(request, "sites.html", sites=sites.all_sites(programme), token=token)
-
-
-@router.post("/revoke")
-def revoke(programme: TheProgramme, actor: TheActor, entry: Text = "") -> Response:
-    sites.revoke(programme, actor, entry)
-    return redirect("/admin/sites")
-
-
-@router.post("/callers")
-def add_caller(
-    programme: TheProgramme, actor: TheActor, site: Text = "", title: Text = "", address: Text = ""
-) -> Response:
-    sites.add_caller(programme, actor, site, title, address)
-    return redirect("/admin/sites")
-
-
-@router.post("/pacs")
-def set_pacs(
-    programme: TheProgramme,
-    actor: TheActor,
-    site: Text = "",
-    title: Text = "",
-    host: Text = "",
-    port: Annotated[int, Form()] = 0,
-) -> Response:
-    sites.set_pacs(programme, actor, site, title=title, host=host, port=port)
-    return redirect("/admin/sites")
+    """Show each site's figures."""
+    return listing.respond(
+        "admin/activity.html", SiteActivity, site_activity(programme, days), days=days
+    )
 
 
 @router.get("/users")
-def users_page(request: Request, programme: TheProgramme) -> Response:
-    everyone = users.all_users(programme)
-    return page(request, "users.html", users=everyone, sites=sites.all_sites(programme))
+def users_page(programme: TheProgramme, listing: Listing) -> Response:
+    """List the users."""
+    context = {"sites": sites.all_sites(programme), "locked": users.locked_out(programme)}
+    return listing.respond("admin/users.html", User, users.all_users(programme), **context)
 
 
 @router.post("/users")
@@ -93,7 +46,22 @@ def add_user(
     site: Text = "",
     full_name: Text = "",
 ) -> Response:
+    """Add a user."""
     users.add_user(programme, actor, login, password, role=role, site=site, full_name=full_name)
+    return redirect("/admin/users")
+
+
+@router.post("/users/change")
+def change_user(
+    programme: TheProgramme,
+    actor: TheActor,
+    role: Annotated[Role, Form()],
+    login: Text = "",
+    site: Text = "",
+    full_name: Text = "",
+) -> Response:
+    """Change a user's role, site or full name."""
+    users.change_user(programme, actor, login, role=role, site=site, full_name=full_name)
     return redirect("/admin/users")
 
 
@@ -101,7 +69,15 @@ def add_user(
 def set_password(
     programme: TheProgramme, actor: TheActor, login: Text = "", password: Text = ""
 ) -> Response:
+    """Set a user's password."""
     users.set_password(programme, actor, login, password)
+    return redirect("/admin/users")
+
+
+@router.post("/users/unlock")
+def unlock(programme: TheProgramme, actor: TheActor, login: Text = "") -> Response:
+    """Lift a lock-out."""
+    users.unlock(programme, actor, login)
     return redirect("/admin/users")
 
 
@@ -109,70 +85,61 @@ def set_password(
 def set_disabled(
     programme: TheProgramme, actor: TheActor, login: Text = "", disabled: Ticked = False
 ) -> Response:
+    """Disable or enable a user."""
     users.set_disabled(programme, actor, login, disabled=disabled)
     return redirect("/admin/users")
 
 
-@router.get("/models")
-def models_page(request: Request, programme: TheProgramme) -> Response:
-    card = models.active_screener(programme).card
-    return page(request, "models.html", models=models.all_models(programme), card=card)
-
-
-@router.post("/models")
-def add_model(
-    programme: TheProgramme, actor: TheActor, files: Annotated[list[UploadFile], File()]
-) -> Response:
-    models.add_model_files(programme, actor, {file.filename or "": file.file for file in files})
-    return redirect("/admin/models")
-
-
-@router.post("/models/compare")
-def compare(programme: TheProgramme, actor: TheActor, model: Text = "") -> Response:
-    compare_models(programme, actor, model)
-    return redirect("/admin/models")
-
-
-@router.post("/models/switch")
-def switch(programme: TheProgramme, actor: TheActor, model: Text = "") -> Response:
-    models.switch_model(programme, actor, model)
-    return redirect("/admin/models")
-
-
-@router.post("/export")
-def export(programme: TheProgramme, actor: TheActor) -> Response:
-    archive = export_archive(programme, actor)
-    return StreamingResponse(
-        iter(partial(archive.read, MEGABYTE), b""),
-        media_type="application/zip",
-        headers={"Content-Disposition": 'attachment; filename="signed-cases.zip"'},
-        background=BackgroundTask(archive.close),
-    )
-
-
 @router.get("/erase")
-def erase_page(request: Request, programme: TheProgramme) -> Response:
-    return page(request, "erase.html", sites=sites.all_sites(programme), erased=None)
+def erase_page(
+    request: Request,
+    programme: TheProgramme,
+    actor: TheActor,
+    listing: Listing,
+    site: str = "",
+    erased: int | None = None,
+) -> Response:
+    """Ask whom to erase, and then show what would be destroyed."""
+    patient, cases = (
+        preview_erasure(programme, actor, site, text) if (text := listing.text) else (None, ())
+    )
+    context: dict[str, Any] = {
+        "sites": sites.all_sites(programme),
+        "patient": patient,
+        "cases": cases,
+        "erased": erased,
+    }
+    return page(request, "admin/erase.html", **context)
+
+
+@router.post("/erase/preview")
+def find_erased(
+    request: Request, programme: TheProgramme, actor: TheActor, site: Text = "", patient: Text = ""
+) -> Response:
+    """Go to the preview of an erasure."""
+    preview_erasure(programme, actor, site, patient)  # a wrong id is refused beside the form
+    return to_search(request, patient, "/admin/erase", site=site)
 
 
 @router.post("/erase")
 def erase(
-    request: Request,
-    programme: TheProgramme,
-    actor: TheActor,
-    site: Text = "",
-    patient: Text = "",
-    again: Text = "",
+    programme: TheProgramme, actor: TheActor, site: Text = "", patient: Text = "", again: Text = ""
 ) -> Response:
-    if patient != again:
+    """Erase the patient whom the preview showed, once their id is typed again."""
+    if id_key(patient) != id_key(again.strip()):
         raise RetinakitError("The two patient ids differ. Nothing was erased.")
-    erased = erase_patient(programme, actor, site, patient)
-    return page(request, "erase.html", sites=sites.all_sites(programme), erased=erased)
+    return redirect(f"/admin/erase?erased={erase_patient(programme, actor, site, patient)}")
 
 
 @router.get("/audit")
-def audit_page(
-    request: Request, programme: TheProgramme, number: PageNumber = 0, subject: str = ""
-) -> Response:
-    events = audit.events(programme, subject=subject, limit=PAGE, offset=number * PAGE)
-    return page(request, "audit.html", events=events, number=number, subject=subject)
+def audit_page(programme: TheProgramme, listing: Listing, subject: str = "") -> Response:
+    """List the audit trail, or its events about one subject."""
+    limit, offset = (None, 0) if listing.xlsx else (PAGE, listing.number * PAGE)
+    events = audit.events(programme, listing.text or subject, limit=limit, offset=offset)
+    return listing.respond("admin/audit.html", Event, events, subject=subject)
+
+
+@router.post("/audit")
+def search_audit(request: Request, text: Text = "") -> Response:
+    """Search the audit trail by patient, case or user."""
+    return to_search(request, text)

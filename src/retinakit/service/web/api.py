@@ -1,6 +1,6 @@
 """The HTTP API, for a clinic's own software."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated, Any, Self
 
 from fastapi import Depends, File, Form, Query, Request, Response, UploadFile
@@ -8,21 +8,25 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
+from retinakit.clinical.triage import Hold
 from retinakit.errors import RetinakitError
 from retinakit.screening.result import RESULT_COLUMNS
-from retinakit.service.cases.grades import PENDING
-from retinakit.service.cases.intake import receive, receive_retake
+from retinakit.service.cases.grades import PENDING, model_result
 from retinakit.service.cases.lookup import cases_changed_after, open_case
-from retinakit.service.cases.uploads import Upload
+from retinakit.service.intake.receiving import Cover, receive, receive_retake
+from retinakit.service.intake.uploads import Upload
 from retinakit.service.programme import Programme
 from retinakit.service.reporting.fhir import diagnostic_report
+from retinakit.service.reporting.pdf import report_pdf
 from retinakit.service.reporting.summary import report_status, summarise
 from retinakit.service.storage.schema import Case, Photograph
 from retinakit.service.web.forms import Text, uploads_of
 from retinakit.service.web.guard import Access, TheActor, TheProgramme, guarded_router
 from retinakit.service.web.responses import pdf_response
 
-Images = Annotated[list[UploadFile], File(description="JPEG, PNG, TIFF, BMP, WebP or DICOM.")]
+Images = Annotated[
+    list[UploadFile], File(description="JPEG, PNG, TIFF, BMP, WebP, HEIC, AVIF, PPM or DICOM.")
+]
 Eyes = Annotated[
     list[str] | None,
     Form(description="`left` or `right` for each image. Default: from its DICOM tags or name."),
@@ -30,14 +34,24 @@ Eyes = Annotated[
 
 
 class Problem(BaseModel):
+    """Why a request was refused."""
+
     detail: str
 
 
 class CaseBrief(BaseModel):
+    """A case, as lists give it."""
+
     id: str
     patient: str
-    outcome: str = Field(description="`refer`, `retake`, `incomplete`, `cleared` or `pending`.")
+    outcome: str = Field(
+        description="`refer`, `retake`, `incomplete`, `cleared`, `pending` or `withdrawn`."
+    )
     urgency: str | None
+    due: date | None = Field(description="The last day for the referral, retake or next screening.")
+    state: str
+    reason: str = Field(description="Why graded photographs do not count, if any do not.")
+    referral: str = Field(description="`seen`, `missed`, `declined`, or empty.")
     findings: str = Field(description="Condition ids joined by `;`.")
     eyes_wanted: list[str] = Field(description="Eyes that still lack a graded photograph.")
     queue_reason: str | None = Field(description="Why it waits for a specialist, if it does.")
@@ -47,6 +61,7 @@ class CaseBrief(BaseModel):
 
     @classmethod
     def of(cls, case: Case, **more: object) -> Self:
+        """Build it from a stored case, and any further fields."""
         times = {name: getattr(case, name) for name in ("created_at", "updated_at", "signed_at")}
         return cls.model_validate(
             {
@@ -54,6 +69,10 @@ class CaseBrief(BaseModel):
                 "patient": case.patient.identifier,
                 "outcome": case.outcome,
                 "urgency": case.urgency,
+                "due": case.due,
+                "state": case.state,
+                "reason": "; ".join(Hold[name] for name in case.holds or ()),
+                "referral": case.referral,
                 "findings": ";".join(case.findings),
                 "eyes_wanted": case.eyes_wanted,
                 "queue_reason": case.queue_reason,
@@ -64,7 +83,11 @@ class CaseBrief(BaseModel):
 
 
 class CaseBody(CaseBrief):
-    report_status: str = Field(description="`registered`, `preliminary`, `final` or `amended`.")
+    """A case with its advice and photographs."""
+
+    report_status: str = Field(
+        description="`registered`, `preliminary`, `final`, `amended` or `entered-in-error`."
+    )
     action: str
     deadline: str
     signed_by: str | None
@@ -93,12 +116,13 @@ def create_case(
     name: Text = "",
     visit: Annotated[str, Form(description="Tells apart visits that are sent on one day.")] = "",
     only_eye: Annotated[str, Form(description="For a patient who has one eye.")] = "",
-    note: Text = "",
+    symptoms: Annotated[str, Form(description="`none`, `gradual` or `sudden`.")] = "",
+    note: Annotated[str, Form(description="For a specialist, to whom it sends the case.")] = "",
 ) -> CaseBody:
     """Store and screen photographs. They join this visit's case, and repeating is harmless."""
     uploads = _uploads(programme, images, eyes)
-    details = {"name": name, "visit": visit, "only_eye": only_eye, "note": note}
-    return _body(programme, receive(programme, actor, uploads, patient=patient, **details).case)
+    cover = Cover(patient, name, visit, only_eye, symptoms, note)
+    return _body(programme, receive(programme, actor, uploads, cover).case)
 
 
 @router.post("/cases/{case_id}/images", status_code=201)
@@ -124,12 +148,15 @@ def list_cases(
 
 @router.get("/cases/{case_id}")
 def get_case(programme: TheProgramme, actor: TheActor, case_id: str) -> CaseBody:
+    """One case."""
     return _body(programme, open_case(programme, actor, case_id))
 
 
 @router.get("/cases/{case_id}/report.pdf", response_class=Response)
 def get_report(programme: TheProgramme, actor: TheActor, case_id: str) -> Response:
-    return pdf_response(programme, open_case(programme, actor, case_id, "downloaded report"))
+    """The clinic's report."""
+    case = open_case(programme, actor, case_id, "downloaded report")
+    return pdf_response(report_pdf(programme, case), f"report-{case.id}")
 
 
 @router.get("/cases/{case_id}/fhir")
@@ -163,10 +190,12 @@ def _body(programme: Programme, case: Case) -> CaseBody:
 
 
 def _image(case: Case, photograph: Photograph) -> dict[str, Any]:
-    result = photograph.result
+    result, current = photograph.result, model_result(photograph)
     signed = case.readings[-1].marks[photograph.id] if case.signed_at else None
     return {
-        **(result["row"] if result else dict.fromkeys(RESULT_COLUMNS) | {"status": PENDING}),
+        **dict.fromkeys(RESULT_COLUMNS),
+        **(result["row"] if result else {"status": PENDING}),
+        **({"reason": current.reason} if current and result and result["notes"] else {}),
         "image": photograph.name,
         "patient": case.patient.identifier,
         "eye": photograph.eye,

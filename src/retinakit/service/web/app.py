@@ -1,5 +1,6 @@
 """The web application: its routes, its headers, and what an error looks like."""
 
+import mimetypes
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,12 +17,23 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from retinakit.errors import RetinakitError
 from retinakit.service import errors
 from retinakit.service.programme import Programme
-from retinakit.service.web import account, administration, api, clinic, specialist
+from retinakit.service.web import (
+    account,
+    administration,
+    api,
+    clinic,
+    corrections,
+    models,
+    register,
+    sites,
+    specialist,
+)
 from retinakit.service.web.responses import page, redirect
 
 ROUTERS = (
     *(account.public, account.router, api.router, clinic.router, clinic.shared),
-    *(specialist.router, administration.router),
+    *(corrections.router, register.router, specialist.router),
+    *(administration.router, sites.router, models.router),
 )
 
 _STATUSES: dict[type[Exception], int] = {
@@ -29,26 +41,33 @@ _STATUSES: dict[type[Exception], int] = {
     errors.ForbiddenError: 403,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
+    errors.StaleCaseError: 409,
+    errors.QuestionError: 409,
     errors.TooLargeError: 413,
     errors.ThrottledError: 429,
     errors.UnavailableError: 503,
     errors.DiskFullError: 507,
     ClientDisconnect: 400,
 }
+_STATIC_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; "
 _POLICY += "frame-ancestors 'none'"
 # Swagger UI starts from an inline script. Its page holds nothing that a user wrote.
 _DOCS_POLICY = f"{_POLICY}; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
 
 
-def create_app(programme: Programme) -> FastAPI:
+def create_app(programme: Programme, setup_code: str = "") -> FastAPI:
+    """Build the application. `setup_code` opens the page that makes the first administrator."""
+    # Windows takes these from its registry, and with nosniff a wrong one blocks the file.
+    for suffix, media_type in _STATIC_TYPES.items():
+        mimetypes.add_type(media_type, suffix)
     app = FastAPIOffline(
         title="retinakit tele-reading",
         version=version("retinakit"),
         description="Research software, not a medical device. A token sees only its own site.",
         redoc_url=None,
     )
-    app.state.programme = programme
+    app.state.programme, app.state.setup_code = programme, setup_code
     for router in ROUTERS:
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
@@ -59,18 +78,27 @@ def create_app(programme: Programme) -> FastAPI:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    status, message = _STATUSES.get(type(error), 422), str(error)
+    words = request.app.state.programme.words
+    status, message = _STATUSES.get(type(error), 422), words.refusal(error)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    for_program = request.url.path.startswith(("/api/", "/healthz"))
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+        if status in (404, 405) and not for_program:
+            message = words.say("There is no such page.")
     elif isinstance(error, RequestValidationError):
         message = "; ".join(f"{fault['loc'][1]}: {fault['msg']}" for fault in error.errors())
 
-    for_program = request.url.path.startswith(("/api/", "/healthz"))
-    if for_program or request.headers.get("accept") == "application/json":
+    if for_program:
         return JSONResponse({"detail": message}, status, headers)
+    if request.headers.get("accept") == "application/json":
+        answers = error.answers if isinstance(error, errors.QuestionError) else {}
+        stale = isinstance(error, errors.StaleCaseError)
+        return JSONResponse(
+            {"detail": message, "answers": answers, "stale": stale}, status, headers
+        )
     if status == 401:
-        return redirect("/login")
+        return redirect("/login?unsaved=true" if request.method == "POST" else "/login")
     return page(request, "error.html", status=status, message=message)
 
 

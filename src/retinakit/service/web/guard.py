@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
+from python_multipart.multipart import parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Message
 
@@ -14,7 +15,7 @@ from retinakit.service.access.actors import Actor, Role
 from retinakit.service.access.logins import logged_in
 from retinakit.service.access.sites import token_holder
 from retinakit.service.config import MEGABYTE
-from retinakit.service.errors import ForbiddenError, TooLargeError
+from retinakit.service.errors import ForbiddenError, RefusalError, TooLargeError
 from retinakit.service.programme import Programme
 from retinakit.service.storage.vault import disk_faults_named
 
@@ -22,12 +23,14 @@ COOKIE = "retinakit_session"
 
 
 class Access(StrEnum):
+    """Who may call a route, besides the roles."""
+
     ANYONE = "anyone"
     TOKEN = "token"
 
 
 def guarded_router(*allowed: Role | Access, **options: Any) -> APIRouter:
-    """Pages take the session cookie and a CSRF token; the API takes only a bearer token."""
+    """Make a router whose pages need a session and a CSRF token, or whose API needs a token."""
 
     class GuardedRoute(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -55,11 +58,12 @@ def guarded_router(*allowed: Role | Access, **options: Any) -> APIRouter:
 
 
 def csrf_token(cookie: str) -> str:
-    """Only a page of ours can know it, since another site cannot read the cookie."""
+    """Derive a form's token from the cookie, which another site cannot read."""
     return hmac.new(cookie.encode(), b"csrf", "sha256").hexdigest()
 
 
 def client_address(request: Request) -> str:
+    """Return the caller's IP address."""
     return request.client.host if request.client else ""
 
 
@@ -86,7 +90,7 @@ def _identify(request: Request, allowed: tuple[Role | Access, ...]) -> None:
         return
     request.state.actor = logged_in(programme, request.cookies.get(COOKIE, ""))
     if request.state.actor.role not in allowed:
-        raise ForbiddenError(f"This page is for the {' or '.join(allowed)} role.")
+        raise ForbiddenError("This page is not for your role.")
 
 
 def _check_csrf(request: Request, sent: str) -> None:
@@ -96,18 +100,23 @@ def _check_csrf(request: Request, sent: str) -> None:
 
 
 def _limited(request: Request, megabytes: int) -> Request:
-    """Refuses by the declared length at once, and by the bytes that come in any case."""
-    received = 0
+    """Refuse a body that is too long, or that ends inside a part, which the parser would drop."""
+    boundary = parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
+    closing = b"\r\n--%b--" % boundary if boundary else b""
+    received, closed, tail = 0, False, b"\r\n"
 
     def check(size: int) -> None:
         if size > megabytes * MEGABYTE:
-            raise TooLargeError(f"This upload is past the limit of {megabytes} MB.")
+            raise TooLargeError("This upload is past the limit of {size} MB.", size=megabytes)
 
     async def receive() -> Message:
-        nonlocal received
+        nonlocal received, closed, tail
         message = await request.receive()
-        received += len(message.get("body", b""))
-        check(received)
+        check(received := received + len(body := message.get("body", b"")))
+        tail = tail[-len(closing) :] + body if closing else b""
+        closed = closed or closing in tail
+        if message["type"] == "http.request" and not (closed or message.get("more_body")):
+            raise RefusalError("The upload was cut short, so nothing was stored. Send it again.")
         return message
 
     check(int(request.headers.get("content-length", 0)))

@@ -10,12 +10,14 @@ from retinakit.errors import RetinakitError
 
 
 def alembic_config(session: Session) -> Config:
+    """Configure Alembic to work inside the session's transaction."""
     config = Config(attributes={"connection": session.connection()})
     config.set_main_option("script_location", "retinakit.service.storage:migrations")
     return config
 
 
 def migrate(session: Session, revision: str = "head") -> None:
+    """Upgrade the schema to `revision`."""
     try:
         command.upgrade(alembic_config(session), revision)
     except CommandError as error:
@@ -23,5 +25,5 @@ def migrate(session: Session, revision: str = "head") -> None:
 
 
 def revision_of(session: Session) -> str | None:
-    """None for an empty database."""
+    """Return the schema's revision, or None for an empty database."""
     return MigrationContext.configure(session.connection()).get_current_revision()

@@ -1,0 +1,1 @@
+"""How photographs come in: uploads, watched folders, and their screening."""

@@ -1,0 +1,1 @@
+"""Each site's patients, and who is due, missing or referred."""
