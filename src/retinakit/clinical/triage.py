@@ -76,8 +76,8 @@ class Triage:
     """Those with a graded photograph that counts for them."""
     eyes_wanted: tuple[Eye, ...]
     """Those that still lack a photograph that the protocol asks for."""
-    urgency: Urgency | None = None
-    holds: tuple[Hold, ...] = ()
+    urgency: Urgency | None
+    holds: tuple[Hold, ...]
     """Empty for a cleared visit."""
 
     @property
@@ -94,7 +94,7 @@ class Triage:
 
 
 def triage(
-    photographs: Sequence[Photograph | tuple[Identity, Grade]],
+    photos: Sequence[Photograph],
     *,
     fields_per_eye: int = 1,
     retinopathy_only: bool = False,
@@ -105,7 +105,6 @@ def triage(
     `holds` are what the caller found among other visits, and each of them prevents clearing.
     With `retinopathy_only`, other findings are reported, but refer only if they are urgent.
     """
-    photos = [x if isinstance(x, Photograph) else Photograph(*x) for x in photographs]
     barring = {*holds, *contradictions([photo.identity for photo in photos])}
     if len(photos) > _MOST_PHOTOGRAPHS:
         barring.add(Hold.TOO_MANY)

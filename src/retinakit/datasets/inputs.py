@@ -4,19 +4,15 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
 
 from retinakit.clinical.identity import Identity
-from retinakit.datasets.folders import images_in as images_in
+from retinakit.datasets.folders import images_in
 from retinakit.datasets.id_columns import ID_COLUMNS, IdColumns
 from retinakit.datasets.pattern import Pattern
 from retinakit.errors import RetinakitError
-from retinakit.files import StrPath as StrPath
 from retinakit.tables.locate import locate
 from retinakit.tables.source import Source, Sources, as_sources
 from retinakit.tables.spreadsheet import TABLE_SUFFIXES
-
-Paths: TypeAlias = StrPath | Iterable[StrPath]
 
 _UNKNOWN = Identity()
 
@@ -35,11 +31,6 @@ class Input:
     """A pattern was given, and the path does not fit it."""
     other_columns: Sequence[str] = ()
     """Those of `cells` that `identity` was not read from."""
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    """One path or several, as a list."""
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def collect_inputs(

@@ -9,9 +9,9 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from retinakit.clinical.conditions import CONDITION_IDS, Condition, Urgency, highest_urgency
+from retinakit.clinical.conditions import CONDITION_IDS, Condition, Urgency
 from retinakit.clinical.grading import Note
-from retinakit.clinical.triage import Hold, Outcome, Triage
+from retinakit.clinical.triage import Hold, Outcome
 from retinakit.errors import RetinakitError
 from retinakit.settings import Settings, faults_named, read_toml
 
@@ -97,13 +97,3 @@ class Wording(Settings):
         if outcome is Outcome.CLEARED and urgency and urgency.rank:
             key = "other_findings" if any(x.referable for x in findings) else "follow_up"
         return Advice(self.actions[key], self.deadlines[key], self.days[key])
-
-    def action(self, triage: Triage) -> str:
-        return self._advice_of(triage).action
-
-    def deadline(self, triage: Triage) -> str:
-        return self._advice_of(triage).deadline
-
-    def _advice_of(self, triage: Triage) -> Advice:
-        urgency = triage.urgency or highest_urgency(triage.findings)
-        return self.advice(triage.outcome, urgency, triage.findings)
