@@ -81,7 +81,7 @@ def test_filters_heatmaps_and_printing(open_report):
 
 
 def test_a_visit_of_many_photographs_prints_on_one_dated_sheet(open_report):
-    findings = ("1.1", "6", "10.0", "0.0", "0.0")
+    findings = ("1.1", "6", "10.0", "21", "7", "0.0")
     page = open_report(results=[result("7", eye, x, Note.REDUCED) for eye in Eye for x in findings])
     assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 2
     assert str(date.today()) in page.locator("section").text_content()

@@ -13,6 +13,7 @@ from retinakit.screening.result import Result
 from retinakit.screening.visits import Visit
 
 EYES = (Eye.RIGHT, Eye.LEFT)  # as one faces the patient
+_ROOM_FOR_AN_EYE = 8  # paragraphs and photographs on a printed sheet
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ class VisitSummary:
     def who(self) -> str:
         """The patient's id, or else the photograph's name."""
         return self.visit.identity.patient or self.visit.results[0].image
+
+    @property
+    def crowded(self) -> bool:
+        """Whether it needs smaller print to fit one sheet."""
+        lengths = (len(eye.findings) + len(eye.notes) + len(eye.results) for eye in self.eyes)
+        return max(lengths) + len(self.holds) > _ROOM_FOR_AN_EYE
 
     @property
     def tone(self) -> str:
