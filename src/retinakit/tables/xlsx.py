@@ -1,6 +1,7 @@
 """Write an Excel workbook in which ids stay text and nothing runs as a formula."""
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,7 @@ _OPTIONS = {
     "in_memory": True,  # or patients' data would pass through temporary files
 }
 _WIDEST_COLUMN = 400  # pixels
+_CREATED = datetime(2000, 1, 1)  # fixed, so that the same rows give the same bytes
 
 
 def write_xlsx(
@@ -21,6 +23,7 @@ def write_xlsx(
     """One sheet with a filter on its header. Text stays text, dates are dates, None is empty."""
     try:
         with Workbook(target, _OPTIONS) as book:
+            book.set_properties({"created": _CREATED})
             sheet, number = book.add_worksheet(), 0
             text = book.add_format({"num_format": "@"})  # or editing a cell would turn 007 into 7
             for number, row in enumerate([header, *rows]):
