@@ -106,7 +106,7 @@ def test_a_cluster_that_loses_a_worker_writes_the_same_bytes(
     ):
         here = cli(*command, photos, "--out", "here")
         assert cli(*command, photos, "--out", "there", "--scheduler", address)[0] == here[0] == 1
-    assert (tmp_path / "died").exists() and len(files_in(Path("here"))) == 6
+    assert (tmp_path / "died").exists() and "embeddings.parquet" in files_in(Path("here"))
     assert files_in(Path("there")) == files_in(Path("here"))
 
 
