@@ -1,0 +1,20 @@
+"""Counts and areas of lesions, and how near they come to the fovea."""
+
+import cv2
+import numpy as np
+
+from retinakit.measuring.maps import Mask, Missing, Points, Values
+
+
+def lesion_measures(kind: str, lesions: Mask) -> Values:
+    """The number of separate lesions of one `kind`, and their total area."""
+    regions, _ = cv2.connectedComponents(lesions.view(np.uint8))
+    return {f"{kind}_count": regions - 1, f"{kind}_area": int(lesions.sum())}
+
+
+def distance_to_nearest(exudates: Mask, fovea: Points) -> float | Missing:
+    """From the fovea's centre to the nearest edge of an exudate; 0 if one covers it."""
+    rows, columns = np.nonzero(exudates)
+    if not len(rows):
+        return Missing("no exudate was found")
+    return max(float(np.hypot(columns - fovea[0], rows - fovea[1]).min()) - 0.5, 0)
