@@ -83,3 +83,20 @@ def test_arrays_of_floats_or_the_wrong_shape(rgb):
     assert np.array_equal(decode(rgb / 255).rgb, rgb)
     with pytest.raises(UnreadableImageError, match="shape"):
         decode(rgb.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize("name", ["turned.jpg", "turned.png"])
+def test_a_reduced_picture_knows_its_upright_size(name, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (203, 201), "red").save(tmp_path / name, exif=exif)
+    picture = decode(decode(tmp_path / name, min_side=100), min_side=40)
+    assert (picture.reduction, picture.size) == (4, (201, 203))
+
+
+@pytest.mark.parametrize(
+    ("tag", "spacing"), [([0.004, 0.005], (0.004, 0.005)), (None, None), ([0, 0], None), (1, None)]
+)
+def test_dicom_gives_its_pixel_spacing(tag, spacing, rgb, tmp_path):
+    path = write_dicom(tmp_path / "eye.dcm", rgb, PixelSpacing=tag)
+    assert decode(decode(path), min_side=20).spacing == spacing

@@ -13,7 +13,14 @@ from PIL import Image, UnidentifiedImageError
 from retinakit.clinical.identity import Identity
 from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.files import StrPath, open_file
-from retinakit.imaging.formats import day_taken, in_srgb, open_image, read_image, read_opened
+from retinakit.imaging.formats import (
+    day_taken,
+    in_srgb,
+    lies_on_its_side,
+    open_image,
+    read_image,
+    read_opened,
+)
 from retinakit.imaging.pixels import MAX_PIXELS, RGB, to_rgb
 
 _DICOM_MAGIC = slice(128, 132)
@@ -24,12 +31,16 @@ class Picture:
     """A decoded image, and what its file says of it."""
 
     rgb: RGB
+    size: tuple[int, int]
+    """The upright picture's width and height before it was reduced."""
     reduction: int = 1
     """Pixels of the file along each side of one pixel of `rgb`."""
     identity: Identity = field(default_factory=Identity)
     """From DICOM tags. Other formats give at most the day on which it was taken."""
     other_view: bool = False
     """DICOM tags say that it is OCT, wide-field or in two colours."""
+    spacing: tuple[float, float] | None = None
+    """From DICOM tags: millimetres between the file's rows, and between its columns."""
 
 
 ImageSource: TypeAlias = StrPath | bytes | NDArray[Any] | Image.Image | Picture
@@ -93,7 +104,9 @@ def _decode_stream(stream: IO[bytes], min_side: int | None) -> tuple[Picture, by
             picture, profile = _decode_image(io.BytesIO(found.content), min_side)
         else:
             picture, profile = _reduced(found.content, min_side), None
-        tagged = replace(picture, identity=found.identity, other_view=found.other_view)
+        tagged = replace(
+            picture, identity=found.identity, other_view=found.other_view, spacing=found.spacing
+        )
         return tagged, found.profile or profile
     return _decode_image(stream, min_side)
 
@@ -101,8 +114,10 @@ def _decode_stream(stream: IO[bytes], min_side: int | None) -> tuple[Picture, by
 def _decode_image(stream: IO[bytes], min_side: int | None) -> tuple[Picture, bytes | None]:
     image = open_image(stream)
     reduction, profile = _reduction(min(image.size), min_side), image.info.get("icc_profile")
-    if image.draft(None, (image.width // reduction, image.height // reduction)):
-        picture = Picture(np.asarray(read_image(image, stream)), reduction)
+    width, height = image.size
+    if image.draft(None, (width // reduction, height // reduction)):
+        size = (height, width) if lies_on_its_side(image) else (width, height)
+        picture = Picture(np.asarray(read_image(image, stream)), size, reduction)
     else:
         picture = _reduced(read_image(image, stream), min_side)
     return _dated(picture, image), profile
@@ -118,9 +133,9 @@ def _reduction(short_side: int, min_side: int | None) -> int:
 
 
 def _reduced(whole: RGB | Image.Image, min_side: int | None) -> Picture:
-    size = whole.size if isinstance(whole, Image.Image) else whole.shape[:2]
+    size = whole.size if isinstance(whole, Image.Image) else (whole.shape[1], whole.shape[0])
     reduction = _reduction(min(size), min_side)
     if reduction == 1:
-        return Picture(np.asarray(whole))
+        return Picture(np.asarray(whole), size)
     image = whole if isinstance(whole, Image.Image) else Image.fromarray(whole)
-    return Picture(np.asarray(image.reduce(reduction)), reduction)
+    return Picture(np.asarray(image.reduce(reduction)), size, reduction)

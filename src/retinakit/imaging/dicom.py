@@ -1,6 +1,7 @@
 """What a DICOM photograph holds, and what its tags say of it."""
 
 import datetime
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -30,6 +31,7 @@ class Photograph:
     profile: bytes | None
     identity: Identity
     other_view: bool
+    spacing: tuple[float, float] | None
 
 
 def read_dicom(stream: IO[bytes]) -> Photograph:
@@ -46,7 +48,16 @@ def read_dicom(stream: IO[bytes]) -> Photograph:
         or (dataset.get("HorizontalFieldOfView") or 0) > _WIDEST_FIELD
     )
     content = ordinary_jpeg(dataset) or frame_rgb(dataset, 0)
-    return Photograph(content, dataset.get("ICCProfile"), dicom_identity(dataset), other_view)
+    profile, identity = dataset.get("ICCProfile"), dicom_identity(dataset)
+    return Photograph(content, profile, identity, other_view, _spacing(dataset))
+
+
+def _spacing(dataset: pydicom.Dataset) -> tuple[float, float] | None:
+    try:
+        down, across = map(float, dataset.get("PixelSpacing"))
+    except (TypeError, ValueError):  # absent or malformed, which must not cost a photograph
+        return None
+    return (down, across) if 0 < down < math.inf and 0 < across < math.inf else None
 
 
 def is_document(file: Path | IO[bytes]) -> bool:

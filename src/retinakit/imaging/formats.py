@@ -76,6 +76,11 @@ def day_taken(image: Image.Image) -> str:
     return ""
 
 
+def lies_on_its_side(image: Image.Image) -> bool:
+    """Whether turning a JPEG upright swaps its width and height."""
+    return Image.Image.getexif(image).get(_Tag.Orientation) in (5, 6, 7, 8)
+
+
 def _upright(shown: Image.Image, image: Image.Image) -> Image.Image:
     # Not PNG's own `getexif`, which decodes the picture. Loading a TIFF turns it and drops the tag.
     turn = _UPRIGHT.get(Image.Image.getexif(image).get(_Tag.Orientation, 1))
