@@ -18,7 +18,7 @@ _PROBLEMS_SHOWN = 20
 
 
 def predict(
-    model: Annotated[str, typer.Argument(help="A model folder, or the word bundled.")],
+    model: Annotated[str, typer.Argument(help="A model folder, bundled or bundled-measuring.")],
     paths: Images,
     out: Out,
     image: ImageColumns = None,

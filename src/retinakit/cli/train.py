@@ -30,12 +30,14 @@ def train(
     images: ImageFolder = None,
     task: Annotated[
         str | None,
-        typer.Option(help="binary, multiclass, multilabel, ordinal or regression. Else inferred."),
+        typer.Option(help="binary, multiclass, multilabel, ordinal, regression or segmentation."),
     ] = None,
     backbone: Backbone = None,
     recipe: Annotated[
         str,
-        typer.Option(help="default, frozen, retfound, cen, nine-model, screening or a TOML file."),
+        typer.Option(
+            help="default, frozen, retfound, cen, nine-model, screening, segmentation or a file."
+        ),
     ] = "default",
     minutes: Annotated[
         float | None, typer.Option(help="Time budget (default recipe: 10). 0 fits the head alone.")

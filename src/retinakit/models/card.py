@@ -16,6 +16,8 @@ from retinakit.settings import Settings, faults_named
 FORMAT_VERSION = 2
 FEWEST_CASES = 10
 BUNDLED = Path(__file__).with_name("bundled")
+MEASURING = Path(__file__).with_name("measuring")
+NAMED_MODELS = {"bundled": BUNDLED, "bundled-measuring": MEASURING}
 
 
 class Graph(Settings):
@@ -38,12 +40,27 @@ class TrainingSource(Settings):
     terms: str = ""
 
 
+class Segmentation(Settings):
+    """What a segmentation model's graphs look at, and what their `probabilities` show."""
+
+    size: int
+    """The side of the square to which a picture is resized."""
+    fundus: bool
+    """Whether that square is a photograph's field, and not the whole picture."""
+    classes: dict[str, list[str]]
+    """By graph."""
+    round_disc: list[str] = Field(default_factory=list)
+    """The graphs that look only at a window round the optic disc."""
+
+
 class Card(Settings):
     """The description of a model folder."""
 
     format_version: int = FORMAT_VERSION
     name: str
-    task: Literal["screening", "binary", "multiclass", "multilabel", "ordinal", "regression"]
+    task: Literal[
+        "screening", "binary", "multiclass", "multilabel", "ordinal", "regression", "segmentation"
+    ]
     classes: list[str]
     label_columns: list[str] = Field(default_factory=list)
     """Those of the table that it was trained on."""
@@ -55,6 +72,7 @@ class Card(Settings):
     """Only a screener of format 1 has it; `screening.format1` reads it."""
     outliers: OutlierTest | None = None
     """For a user's model: which pictures are too far from its training data to be graded."""
+    segmentation: Segmentation | None = None
     training_data: dict[str, TrainingSource] = Field(default_factory=dict)
     training_cases: dict[str, int] = Field(default_factory=dict)
     """By class, the training photographs known to show it."""
@@ -62,8 +80,8 @@ class Card(Settings):
     recipe: dict[str, JsonValue] = Field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        """Read and check a folder's card."""
+    def read(cls, folder: Path, *, any_task: bool = False) -> Self:
+        """Read and check a folder's card. A segmentation model is refused unless `any_task`."""
         path = folder / "card.json"
         if not path.is_file():
             raise RetinakitError(f"{folder} is not a model folder: it has no card.json.")
@@ -71,6 +89,10 @@ class Card(Settings):
             match json.loads(path.read_bytes()):
                 case {"format_version": int(version)} if version > FORMAT_VERSION:
                     raise RetinakitError(f"{folder} needs a newer retinakit (format {version}).")
+                case {"task": "segmentation"} if not any_task:
+                    raise RetinakitError(
+                        f"{folder} is a segmentation model, which this command cannot use."
+                    )
                 case content:
                     return cls.model_validate(content)
 
@@ -93,16 +115,15 @@ class Card(Settings):
         """A short hash that differs between any two models that could give different results."""
         ignored = {"name", "training_data", "training_cases", "figures", "recipe"}
         # Services store fingerprints, so a card without a later field must keep its own.
-        deciding = self.model_dump_json(
-            exclude=ignored if self.outliers else {*ignored, "outliers"}
-        )
+        absent = {name for name in ("outliers", "segmentation") if getattr(self, name) is None}
+        deciding = self.model_dump_json(exclude=ignored | absent)
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
 
 
 def model_folder(name: str) -> Path | None:
     """The folder that a `--backbone` or MODEL names, if it names one."""
-    if name == "bundled":
-        return BUNDLED
+    if name in NAMED_MODELS:
+        return NAMED_MODELS[name]
     # A folder that merely shares a backbone's name, as --out resnet50 does, is not meant.
     folders = (Path(name), Path(name, "model")) if Path(name).name != name else (Path(name),)
     return next((folder for folder in folders if (folder / "card.json").is_file()), None)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from retinakit.errors import RetinakitError
 from retinakit.models.calibration import Calibration, Conformal, digest
@@ -19,6 +20,7 @@ from retinakit.predictions.sheet import EVERY_SPLIT, OWN_SPLIT, Sheet, plain_spl
 from retinakit.tables.cells import answer, by_value
 
 _MODEL_CELL = re.compile(r"(?:.*\W)?([0-9a-f]{12})")
+_SPLIT_COLUMNS = ("split", OWN_SPLIT)
 
 
 def models_named(sheet: Sheet) -> dict[str, str]:
@@ -46,15 +48,11 @@ def as_test(
     questions: Questions, calibration: Calibration, images: Path | None, split: str | None
 ) -> Questions:
     """`questions` without the rows that fitted the model, and with its conformal sets."""
-    if split and plain_split(split).startswith(("train", "val")):
-        note = f"These are the {split} rows. Figures from rows that fitted a model are no test."
-        return noting(questions, note)
-    if split and plain_split(split) == EVERY_SPLIT:
-        questions = noting(
-            questions, "Every split is counted: a test only if the model saw none of them."
-        )
-    else:
-        questions = _without_training(questions)
+    table = main_question(questions)
+    counted, notes = counted_rows(table.rows, table.source, split)
+    questions = noting(questions if counted.all() else taking(questions, counted), *notes)
+    if _fits_models(split):
+        return questions
     table = main_question(questions)
     used = fitted_rows(table, calibration, images)
     if "fitted" in table.rows:
@@ -70,27 +68,38 @@ def as_test(
     return questions
 
 
-def _without_training(questions: Questions) -> Questions:
-    table = main_question(questions)
-    if (fitted := in_splits(table, "train", "val")).all():
+def counted_rows(rows: pd.DataFrame, source: Path, split: str | None) -> tuple[Flags, list[str]]:
+    """The rows that count, with notes. Train and val rows count only if `split` asks for them."""
+    every = np.ones(len(rows), bool)
+    if _fits_models(split):
+        return every, [
+            f"These are the {split} rows. Figures from rows that fitted a model are no test."
+        ]
+    if split and plain_split(split) == EVERY_SPLIT:
+        return every, ["Every split is counted: a test only if the model saw none of them."]
+    if (fitted := _in_splits(rows, ("train", "val"), _SPLIT_COLUMNS)).all():
         raise RetinakitError(
-            f"{table.source}: every predicted row's split is train or val, "
+            f"{source}: every predicted row's split is train or val, "
             "and rows that fitted a model are not its test. Describe them with --split train or "
             "val; if the model never saw this data set, add --split all."
         )
-    if fitted.any():
-        note = f"Left out {fitted.sum()} train and val rows. For an external set, add --split all."
-        return noting(taking(questions, ~fitted), note)
-    return questions
+    note = f"Left out {fitted.sum()} train and val rows. For an external set, add --split all."
+    return ~fitted, [note] if fitted.any() else []
 
 
-def in_splits(
-    table: Predictions, *splits: str, columns: Sequence[str] = ("split", OWN_SPLIT)
-) -> Flags:
+def _fits_models(split: str | None) -> bool:
+    return plain_split(split or "").startswith(("train", "val"))
+
+
+def in_splits(table: Predictions, *splits: str, columns: Sequence[str] = _SPLIT_COLUMNS) -> Flags:
     """The rows that the truth or the predictions table puts in one of `splits`."""
-    found = np.zeros(len(table), bool)
-    for column in table.rows.columns.intersection(list(columns)):
-        found |= by_value(table.rows[column], plain_split).str.startswith(splits).to_numpy(bool)
+    return _in_splits(table.rows, splits, columns)
+
+
+def _in_splits(rows: pd.DataFrame, splits: tuple[str, ...], columns: Sequence[str]) -> Flags:
+    found = np.zeros(len(rows), bool)
+    for column in rows.columns.intersection(list(columns)):
+        found |= by_value(rows[column], plain_split).str.startswith(splits).to_numpy(bool)
     return found
 
 

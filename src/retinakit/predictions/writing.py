@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from retinakit.clinical.grading import Status
+from retinakit.datasets.segmentation import SUFFIX, mask_columns
 from retinakit.models import outliers
 from retinakit.models.card import Card
+from retinakit.predictions.masks import PROBABILITY_SUFFIX
 from retinakit.screening.result import RESULT_COLUMNS, Result
 
 _OURS = {"label", "prediction", "conformal_set", "status", "reason", "fitted", "run", "model"}
@@ -18,6 +20,9 @@ _ALSO_OURS = ("p_", "label_")
 
 def result_columns(card: Card) -> list[str]:
     """The columns that a model's answer fills."""
+    if card.segmentation:
+        files = [name + suffix for suffix in (SUFFIX, PROBABILITY_SUFFIX) for name in card.classes]
+        return [*files, "status", "reason", "model"]
     sets = ["conformal_set"] if card.calibration.conformal else []
     if card.is_screener:
         verdict = [name for name in RESULT_COLUMNS if name not in _OF_THE_INPUT]
@@ -75,7 +80,7 @@ def _model_cell(card: Card) -> str:
 
 def passed_through(card: Card, columns: Iterable[str]) -> dict[str, str]:
     """What each column of an input table is called in predictions.csv."""
-    labels = {name.casefold(): "label" for name in card.label_columns}
+    labels = {name.casefold(): "label" for name in card.label_columns if not card.segmentation}
     if card.task == "multilabel" and card.label_columns == card.classes:
         labels = {name.casefold(): f"label_{name}" for name in card.classes}
     columns = list(columns)
@@ -83,6 +88,9 @@ def passed_through(card: Card, columns: Iterable[str]) -> dict[str, str]:
         # The truth may already be named as predictions.csv names it.
         labels = {x.casefold(): x for x in ("label", *(f"label_{c}" for c in card.classes))}
     ours = _OURS | {*result_columns(card)} | ({"referable"} & {*card.classes})
+
+    if card.segmentation:  # true masks, even of other classes, must not be scored as ours
+        ours |= {name.casefold() for name in mask_columns(columns).values()}
 
     def harmless(name: str) -> str:
         # A user's `p_value` or `status` must not be read as a class or as our verdict.

@@ -17,6 +17,7 @@ from retinakit.datasets.sources import SourceColumns
 from retinakit.errors import RetinakitError
 from retinakit.imaging.preprocessing import InferenceViews, PreprocessingMethod
 from retinakit.settings import Settings, faults_named, read_toml
+from retinakit.training.segmentation.recipe import SegmentationRecipe
 
 RECIPES = Path(__file__).with_name("recipes")
 
@@ -198,7 +199,7 @@ class AdaptationRecipe(Settings):
     split: Split = Split()
 
 
-AnyRecipe: TypeAlias = Recipe | ScreenerRecipe | AdaptationRecipe
+AnyRecipe: TypeAlias = Recipe | ScreenerRecipe | AdaptationRecipe | SegmentationRecipe
 
 
 def read_recipe(source: str | Path | AnyRecipe, **changes: Any) -> AnyRecipe:
@@ -214,7 +215,9 @@ def read_recipe(source: str | Path | AnyRecipe, **changes: Any) -> AnyRecipe:
         if isinstance(content.get("mapping"), str):
             content["mapping"] = path.parent / content["mapping"]
     kind: type[AnyRecipe] = Recipe
-    if "task" in content:
+    if content.get("task") == "segmentation":
+        kind = SegmentationRecipe
+    elif "task" in content:
         kind = ScreenerRecipe if "sources" in content else AdaptationRecipe
     changes = {key: value for key, value in changes.items() if value is not None}
     if kind is Recipe and "backbone" in changes:

@@ -40,6 +40,8 @@ from retinakit.stats.summary import Summary, summarise
 from retinakit.stats.units import Unit
 from retinakit.tables.source import Source, SourceLike, Sources, as_source, as_sources
 from retinakit.workflows.arguments import as_names, as_path
+from retinakit.workflows.segmentation.scoring import MaskEvaluation
+from retinakit.workflows.segmentation.sheet import evaluate_masks, predicts_masks
 
 EVALUATION_FILES = ("metrics.json", *DOCUMENT_FILES)
 EACH_MODEL = "each"
@@ -101,6 +103,25 @@ class Evaluated:
         return evaluation_html(self.models, self.comparison.tests if self.comparison else ())
 
 
+@dataclass(frozen=True, repr=False)
+class _EvaluatedMasks(Evaluated):
+    masks: MaskEvaluation
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.masks.table
+
+    def write(self, folder: Path) -> None:
+        write_metrics(folder, self.metrics)
+        self.masks.write_report(folder)
+
+    def __repr__(self) -> str:
+        return str(self.masks)
+
+    def _repr_html_(self) -> str:
+        return self.masks.html()
+
+
 def evaluate(
     predictions: Sources | Mapping[str, SourceLike],
     *,
@@ -137,12 +158,21 @@ def evaluate(
     inputs = [*sources.values(), *validation, labels]
     names = [*EVALUATION_FILES, EACH_MODEL]
     output = None if out is None else Output(out, names, overwrite=overwrite, inputs=inputs)
-    card = None if model is None else Card.read(model_folder(str(model)) or Path(model))
 
     sheets = {
         name: read_sheet(source, labels, columns=[*scoring.columns, *by], split=split)
         for name, source in sources.items()
     }
+    if any(map(predicts_masks, sheets.values())):
+        if len(sheets) > 1 or scoring != Scoring() or per != "image" or prevalence or model:
+            raise RetinakitError(
+                "Masks are scored one table at a time, with --truth, --split and --by alone."
+            )
+        (sheet,) = sheets.values()
+        masks = evaluate_masks(sheet, Bootstrap(draws, seed), by=by, split=split, notes=notes)
+        return _written(_EvaluatedMasks({}, masks.as_json(), masks), output)
+
+    card = None if model is None else Card.read(model_folder(str(model)) or Path(model))
     scoring = with_implied_target(scoring, list(sheets.values()))
     referred = () if scoring.target else scoring.positive
     plan = EvaluationPlan(Bootstrap(draws, seed), _choice(Unit, per), by, referred, prevalence)
@@ -163,6 +193,10 @@ def evaluate(
         comparison = compare_models(tables, plan, method, _weights(tables, validation))
         models, metrics = comparison.models, comparison.as_json()
     result = Evaluated(models, metrics, comparison=comparison, pictures=pictures, images=folder)
+    return _written(result, output)
+
+
+def _written(result: Evaluated, output: Output | None) -> Evaluated:
     if output:
         with output.writing() as aside:
             result.write(aside)

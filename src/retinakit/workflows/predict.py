@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from retinakit.clinical.grading import Status
+from retinakit.errors import RetinakitError
 from retinakit.files import StrPath
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import Slices
 from retinakit.models.card import Card, model_folder
 from retinakit.models.predictor import Predictor
+from retinakit.predictions.masks import MASKS
 from retinakit.predictions.writing import (
     failed,
     passed_through,
@@ -27,6 +29,7 @@ from retinakit.runs.scans import Written, collect_scans
 from retinakit.screening.screener import Screener
 from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import row_writer
+from retinakit.workflows.segmentation.predict import mask_work, written_masks
 
 _TABLE = "predictions.csv"
 
@@ -49,9 +52,13 @@ def predict(
     and `images` their folder. `scheduler` is the address of a Dask cluster.
     """
     paths = as_sources(paths, image=image, images=images)
-    output = None if out is None else Output(out, [_TABLE], overwrite=overwrite, inputs=paths)
     job = _Predicting(portable(str(model)))
-    card, scans = Card.read(job.folder), collect_scans(paths, slices)
+    card = Card.read(job.folder, any_task=True)
+    if card.segmentation and out is None:
+        raise RetinakitError("A segmentation model writes masks: give their folder as out=.")
+    files = [_TABLE, MASKS] if card.segmentation else [_TABLE]
+    output = None if out is None else Output(out, files, overwrite=overwrite, inputs=paths)
+    scans = collect_scans(paths, slices)
     given = dict.fromkeys(name for scan in scans for name in scan.input.cells)
     names = passed_through(card, [x for x in given if x.casefold() not in ("image", "slice")])
     columns = [
@@ -66,7 +73,10 @@ def predict(
         with row_writer(batch.folder / _TABLE, columns) as write:
             for scan, result in batch:
                 item = scan.input
-                if result.content:
+                if result.content and card.segmentation:
+                    name = f"{item.name} {scan.slice}".rstrip()
+                    cells = written_masks(result.content, name, batch.folder)
+                elif result.content:
                     cells = json.loads(result.content)
                 else:
                     fitted = card.calibration.was_fitted_on(item.path)
@@ -91,7 +101,9 @@ class _Predicting:
         return model_folder(self.model) or Path(self.model)
 
     def load(self, *, concurrent: bool) -> Work:
-        card, answer = Card.read(self.folder), answerer(self.folder, concurrent=concurrent)
+        if (card := Card.read(self.folder, any_task=True)).segmentation:
+            return mask_work(self.folder, concurrent=concurrent)
+        answer = answerer(self.folder, concurrent=concurrent)
 
         def run(task: BatchItem) -> ItemResult:
             cells = {**answer(task.source), "fitted": card.calibration.was_fitted_on(task.path)}

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from retinakit.datasets.dataset import Dataset
+from retinakit.datasets.segmentation import mask_columns
 from retinakit.files import StrPath
 from retinakit.imaging.oct import Slices
+from retinakit.tables.reading import read_table
 from retinakit.tables.results import read_results
-from retinakit.tables.source import SourceLike, as_source
+from retinakit.tables.source import Source, SourceLike, as_source
 from retinakit.training.recipe import AnyRecipe, read_recipe
 from retinakit.workflows.arguments import as_names, as_path
 from retinakit.workflows.extras import require_training
@@ -65,6 +67,11 @@ def train(
     require_training("Training")
     from retinakit.workflows.train.dispatch import Request, carry_out
 
+    labels = as_names(label)
+    if not isinstance(data, Dataset):
+        data = as_source(data, image=image, images=images)
+        if recipe == "default" and _asks_for_masks(data, labels, task):
+            recipe = "segmentation"
     chosen = read_recipe(
         recipe if isinstance(recipe, AnyRecipe) else Path(recipe),
         backbone=backbone and str(backbone),
@@ -76,9 +83,9 @@ def train(
         out = tempfile.mkdtemp(prefix="retinakit-")
         say(f"Writing to {out}, which is temporary. To keep the model, give out=.")
     request = Request(
-        data=data if isinstance(data, Dataset) else as_source(data, image=image, images=images),
+        data=data,
         out=Path(out),
-        labels=as_names(label),
+        labels=labels,
         task=task,
         slices=slices,
         splits=None if splits is None else list(map(str, splits)),
@@ -91,3 +98,19 @@ def train(
     )
     carry_out(request, chosen)
     return Trained(request.out, "model")
+
+
+def _asks_for_masks(data: Source, labels: list[str], task: str | None) -> bool:
+    """Whether the task, or else the columns to learn from, are about mask files."""
+    if task:
+        return task == "segmentation"
+    if data.frame is None and data.path.is_dir():
+        data = as_source(data.path / "labels.csv")
+    if len(mask_columns(labels)) < len(labels) or (data.frame is None and not data.path.is_file()):
+        return False
+    table = read_table(data, required=labels)
+    if "label" in table and not labels:
+        return False
+    # A column such as has_mask holds classes, not files.
+    columns = mask_columns(labels or table.columns).values()
+    return any(table[name].str.contains(r"\.[A-Za-z]\w+$").any() for name in columns)

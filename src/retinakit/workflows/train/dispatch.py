@@ -7,21 +7,32 @@ from functools import partial
 from pathlib import Path
 
 from retinakit.datasets.dataset import Dataset, read_dataset
+from retinakit.datasets.segmentation import MaskSource, read_masked
 from retinakit.errors import RetinakitError
 from retinakit.imaging.oct import Slices
+from retinakit.imaging.preprocessing import mostly_fundus
+from retinakit.predictions.masks import MASKS
 from retinakit.runs.output import Output, write_errors
 from retinakit.tables.source import Source
 from retinakit.tables.spreadsheet import write_table
 from retinakit.training.backbones.catalogue import deciding_files
 from retinakit.training.devices import describe_device, using_device
 from retinakit.training.files import file_stamps
+from retinakit.training.folder import training_source
 from retinakit.training.memory import reusing_memory
 from retinakit.training.processes import once, start_accelerator
-from retinakit.training.recipe import AdaptationRecipe, AnyRecipe, Recipe, ScreenerRecipe
+from retinakit.training.recipe import AdaptationRecipe, AnyRecipe, Recipe, ScreenerRecipe, Split
+from retinakit.training.segmentation.recipe import SegmentationRecipe
 from retinakit.workflows.evaluate import evaluate
 from retinakit.workflows.screener.clinic import CLINIC_OUTPUTS, adapt_screener, starting_screener
 from retinakit.workflows.screener.clinic_labels import read_clinic_labels
 from retinakit.workflows.screener.train import SCREENER_OUTPUTS, train_from_sources
+from retinakit.workflows.segmentation.train import (
+    MaskTable,
+    train_segmenter,
+    with_classes,
+    write_results,
+)
 from retinakit.workflows.train.folds import cross_validate
 from retinakit.workflows.train.labels import train_on_labels
 from retinakit.workflows.train.splits import (
@@ -65,6 +76,9 @@ def carry_out(request: Request, recipe: AnyRecipe) -> None:
     with reusing_memory(), using_device(request.device, advice), write_errors(request.out):
         if not start_accelerator().is_main_process:
             request = replace(request, say=lambda _: None)
+        if isinstance(recipe, SegmentationRecipe):
+            _from_masks(request, recipe)
+            return
         starts = recipe.backbones if isinstance(recipe, Recipe) else [recipe.backbone]
         if isinstance(recipe, ScreenerRecipe) and recipe.teacher:
             starts = [*starts, recipe.teacher]
@@ -139,6 +153,45 @@ def _from_labels(request: Request, recipe: Recipe) -> None:
             say(said)
 
     once(finish)
+
+
+def _from_masks(request: Request, recipe: SegmentationRecipe) -> None:
+    data, say = request.data, request.say
+    if start_accelerator().num_processes > 1:
+        raise RetinakitError(f"The recipe {recipe.name} runs in one process.")
+    if request.folds is not None or request.task not in (None, "segmentation"):
+        raise RetinakitError(f"The recipe {recipe.name} has no use for --folds or another --task.")
+    if isinstance(data, Dataset):
+        raise RetinakitError(f"The recipe {recipe.name} takes a table, not a dataset.")
+    if recipe.sources:
+        tables = [
+            MaskTable(name, source, *read_masked(data.path / name / "labels.csv", source))
+            for name, source in recipe.sources.items()
+        ]
+        if unsplit := [x.dataset.source for x in tables if "split" not in x.dataset.table]:
+            raise RetinakitError(f"{unsplit[0]} has no split column.")
+    else:
+        whole, rows = read_masked(data, MaskSource(), request.labels)
+        (name,) = training_source(whole.source, 0)
+        tables = [MaskTable(name, MaskSource(), whole, rows)]
+    pictures = [path for table in tables for path in table.dataset.paths]
+    files = [*pictures, *(x for table in tables for row in table.rows.values() for x in row.files)]
+    contents = [(table.dataset.target, table.dataset.table.to_csv()) for table in tables]
+    run = (recipe, request.splits, contents, file_stamps(files))
+    inputs = [*(table.dataset.source for table in tables), *files]
+    output, work = request.claim([*OUTPUTS, MASKS], run, inputs)
+    if not recipe.sources:
+        dataset = divided(grouped(tables[0].dataset, work), Split(), recipe.seed, request.splits)
+        tables = [replace(tables[0], dataset=dataset)]
+        say(describe_splits(dataset))
+    say(describe_device(training=True))
+    fundus = mostly_fundus(pictures)
+    train_segmenter(tables, with_classes(recipe, tables), work, fundus=fundus, say=say)
+    with output.writing() as folder:
+        said = write_results(tables, work, folder, report=request.report)
+    shutil.rmtree(work)
+    if said:
+        say(said)
 
 
 def _from_sources(request: Request, data: Path, recipe: ScreenerRecipe) -> None:

@@ -1,0 +1,1 @@
+"""Train U-Nets on masks."""
