@@ -8,7 +8,8 @@ from retinakit.clinical.identity import EYE_SPELLINGS, Eye
 from retinakit.datasets.mapping import Evidence, LabelMapping
 from retinakit.errors import RetinakitError
 from retinakit.settings import Settings
-from retinakit.tables.reading import image_path, read_table
+from retinakit.tables.locate import locate
+from retinakit.tables.reading import read_table
 
 ABOUT = ("patient", "group", "age", "sex")
 
@@ -80,7 +81,7 @@ def _example(
         return cells[meaning[0]] == meaning[1] if meaning and cells[meaning[0]] else None
 
     def existing(column: str) -> Path:
-        if not (file := image_path(table, cells[column])).is_file():
+        if not (file := locate(table.parent, cells[column])).is_file():
             raise RetinakitError(f"{file} does not exist")
         return file
 

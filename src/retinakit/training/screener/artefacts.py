@@ -55,7 +55,7 @@ def with_sheen(square: RGB, fovea: NDArray[np.floating], rng: Generator) -> RGB:
 def with_pale_periphery(square: RGB, centre: NDArray[np.floating], rng: Generator) -> RGB:
     """Fade the retina to grey or green away from `centre`, as wide-field cameras show it."""
     colour = rng.uniform(60, 170) * rng.uniform([0.7, 0.9, 0.3], [1.1, 1.1, 0.95])
-    start = rng.uniform(0, 0.4)
+    start = rng.uniform(0, 0.6)
     fade = np.interp(
         distance_from(centre), (start, start + 0.25), rng.uniform((0, 0.4), (0.4, 0.95))
     )
@@ -73,8 +73,10 @@ def recoloured_boldly(square: RGB, rng: Generator) -> RGB:
 def with_unknown_lesion(square: RGB, rng: Generator) -> tuple[RGB, NDArray[np.float32]]:
     """Paint a patch or a trail that is like no condition and no fault. Also gives its mask."""
     side = 256
-    trail = rng.random() < 0.4
-    turns = np.cumsum(rng.normal(0, 0.5, 40 if trail else 8)) + rng.uniform(0, 2 * np.pi)
+    trail = rng.random() < 0.6
+    turns = np.cumsum(rng.normal(0, 0.5, rng.integers(30, 120) if trail else 8)) + rng.uniform(
+        0, 2 * np.pi
+    )
     steps = rng.uniform(3, 6) * np.column_stack([np.cos(turns), np.sin(turns)])
     path = (side * rng.uniform(0.25, 0.75, 2) + np.cumsum(steps, axis=0)).astype(np.int32)
     mark, width = (

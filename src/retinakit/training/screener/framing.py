@@ -56,7 +56,9 @@ class Framing:
         radius = zoom * _lit_radius(square)
         if self.aim is Aim.WIDE_FIELD:
             outside = (distance_from(self.point(_CENTRE)) - 0.7 * radius) / (0.25 * radius)
-            moved = blended(moved, _tiled(square, zoom, rng), outside.clip(0, 1))
+            moved = blended(
+                moved, _tiled(square, zoom * rng.uniform(1, 1.6), rng), outside.clip(0, 1)
+            )
         elif self.aim in _OFF_CENTRE and rng.random() < 0.85:
             moved = _stretched(moved, self.point(_CENTRE), radius, rng)
         return through_aperture(moved)
@@ -75,7 +77,7 @@ def draw_framing(disc: NDArray[np.floating] | None, rng: Generator) -> Framing:
     elif aim is Aim.DISC_ONLY and disc is not None:
         centre, zoom = disc + rng.normal(0, 0.015, 2), rng.uniform(2.2, 6)
     elif aim is Aim.WIDE_FIELD:
-        centre, zoom = _CENTRE + rng.normal(0, 0.3, 2), rng.uniform(0.25, 0.5)
+        centre, zoom = _CENTRE + rng.normal(0, rng.choice([0.25, 1.1]), 2), rng.uniform(0.25, 0.5)
     upright, mirrored = rng.random() < 0.85, rng.random() < 0.5
     angle = rng.normal(0, 0.17) if upright else rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])

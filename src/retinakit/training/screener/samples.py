@@ -72,7 +72,7 @@ def draw_sample(example: Example, crop: RGB, annotation: Annotation, rng: Genera
     if framing.aim in (Aim.DISC_ONLY, Aim.WIDE_FIELD):
         if framing.aim is Aim.WIDE_FIELD:  # lasers and contact lenses give other colours
             if rng.random() < 0.5:
-                pixels = with_pale_periphery(pixels, framing.point(np.full(2, 0.5)), rng)
+                pixels = with_pale_periphery(pixels, framing.point(np.full(2, 0.5)).clip(0, 1), rng)
             pixels = recoloured_boldly(pixels, rng) if rng.random() < 0.35 else pixels
             pixels = shaded(pixels, rng, colour=rng.uniform(0, 0.3))
         pixels = without_rim(pixels, rng) if rng.random() < 0.35 else pixels
