@@ -1,7 +1,7 @@
 """From a photograph to findings."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from retinakit.clinical.conditions import CONDITION_IDS
@@ -21,6 +21,14 @@ from retinakit.screening.heat import heat_of
 from retinakit.screening.network import Network
 from retinakit.screening.outputs import ScreenerOutputs
 from retinakit.screening.result import Result
+
+
+@dataclass(frozen=True)
+class Examination:
+    """A photograph's result, with the network's outputs if it was taken for a fundus."""
+
+    result: Result
+    outputs: ScreenerOutputs | None = None
 
 
 class Screener:
@@ -44,19 +52,26 @@ class Screener:
 
         DICOM tags fill whatever `identity` leaves empty, and then the picture tells the eye.
         """
+        return self.examine(photograph, name=name, identity=identity).result
+
+    def examine(
+        self, photograph: ImageSource, *, name: str | None = None, identity: Identity | None = None
+    ) -> Examination:
+        """As `screen`, with the network's outputs from the same pass."""
         if name is None:
             name = os.fspath(photograph) if isinstance(photograph, str | os.PathLike) else ""
         identity = identity or Identity()
         try:
             cropped = load_field(photograph, self.network.size)
         except UnreadableImageError as error:
-            return Result(name, identity, Grade(Status.ERROR), error=str(error))
+            return Examination(Result(name, identity, Grade(Status.ERROR), error=str(error)))
         identity = identity.completed_by(cropped.identity)
-        result = self._judge(name, identity, cropped)
+        seen = self._judge(name, identity, cropped)
         if cropped.identity.eye not in (None, identity.eye):
             # Guessing could clear an eye that was never photographed.
-            return replace(result, identity=replace(identity, eye=None)).noting(Note.EYE_CONFLICT)
-        return result
+            result = replace(seen.result, identity=replace(identity, eye=None))
+            return replace(seen, result=result.noting(Note.EYE_CONFLICT))
+        return seen
 
     @property
     def calibration_columns(self) -> tuple[str, ...]:
@@ -72,11 +87,13 @@ class Screener:
             members = calibration.screening_set(result.p_referable, result.probabilities)
         return {"conformal_set": ";".join(members or ()), "fitted": calibration.was_fitted_on(file)}
 
-    def _judge(self, name: str, identity: Identity, cropped: CroppedField) -> Result:
+    def _judge(self, name: str, identity: Identity, cropped: CroppedField) -> Examination:
         if cropped.field is None:
-            return Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
+            return Examination(
+                Result(name, identity, Grade(Status.NOT_FUNDUS, notes=(Note.BLANK,)))
+            )
         if not cropped.field.alone:  # grading one would pass over disease in the other
-            return Result(name, identity, Grade(Status.ERROR), error=SEVERAL_PICTURES)
+            return Examination(Result(name, identity, Grade(Status.ERROR), error=SEVERAL_PICTURES))
         quality, outputs = assess(cropped), None
         if cropped.other_view:
             refusal: Note | None = Note.OTHER_VIEW
@@ -87,7 +104,7 @@ class Screener:
             refusal = outputs.refusal
         if refusal:
             refused = Grade(Status.NOT_FUNDUS, notes=(refusal,))
-            return Result(name, identity, refused, picture=cropped.square)
+            return Examination(Result(name, identity, refused, picture=cropped.square))
         assert outputs is not None
 
         calibration, quality = self.card.calibration, quality.with_faults(outputs.faults)
@@ -108,7 +125,7 @@ class Screener:
             heat=heat_of(outputs, verdict, chances.referable),
         )
         remarks = [Note.DISC_CENTRED] * outputs.disc_centred
-        return _with_side(result.noting(*remarks, *quality.remarks), outputs)
+        return Examination(_with_side(result.noting(*remarks, *quality.remarks), outputs), outputs)
 
 
 def _with_side(result: Result, outputs: ScreenerOutputs) -> Result:
