@@ -17,7 +17,7 @@ WIDTH = 900
 
 def write_photographs(folder: Path) -> None:
     left = Image.open(HERE / "retina.jpg")
-    right = ImageOps.mirror(left)
+    right = ImageOps.mirror(left).rotate(8)  # or it would be recognised as a copy
     letter = Image.new("RGB", (600, 800), "white")
     ImageDraw.Draw(letter).text((60, 60), "Appointment letter\n" * 12, "black", font_size=32)
     pictures = {
