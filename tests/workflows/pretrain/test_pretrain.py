@@ -330,6 +330,7 @@ def test_a_study_pretrains_on_its_training_rows_alone(pretrained, table, tmp_pat
     folder, said = shutil.copytree(table.parent, tmp_path / "data"), []
     splits = ["train"] * 12 + ["val"] * 6 + ["test"] * 4
     read(table)[:22].assign(split=splits).to_csv(folder / "labels.csv", index=False)
+    shutil.copy(folder / read(table)["image"][21], folder / "images" / "renamed.png")
     (folder / "study.toml").write_text(f"backbones = [{str(pretrained)!r}]{STUDY}")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     for _ in range(2):
@@ -337,5 +338,5 @@ def test_a_study_pretrains_on_its_training_rows_alone(pretrained, table, tmp_pat
     assert list(result.models)[:2] == [str(pretrained), "Masked <b>"]
     assert said.count("  Finished earlier.") == 3
     [own] = (tmp_path / "out" / "pretrained").iterdir()
-    # The 12 training rows, and the 2 images that the table does not list.
+    # The 12 training rows, and the 2 unlisted images that are no copy of a test image.
     assert [x.images for x in find_backbone(str(own)).training_data.values()] == [12, 2]
