@@ -6,17 +6,18 @@ from typing import Annotated, Literal
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 
 _PROBLEMS_SHOWN = 20
 
 
 def audit(
+    context: typer.Context,
     data: Annotated[Path, typer.Argument(help="A table, class folders or a folder of images.")],
     out: Out,
-    label: Annotated[
+    labels: Annotated[
         list[str] | None,
-        typer.Option(help="A label column to compare; repeat for more.", metavar="COL"),
+        typer.Option("--label", help="A label column to compare; repeat for more.", metavar="COL"),
     ] = None,
     image: ImageColumns = None,
     images: ImageFolder = None,
@@ -27,15 +28,7 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Find copies, conflicting labels and leaks across splits."""
-    summary = retinakit.audit(
-        data,
-        out=out,
-        labels=label or (),
-        image=image or (),
-        images=images,
-        method=method,
-        overwrite=overwrite,
-    )
+    summary = retinakit.audit(**given(context))
     for image, problem in summary.problems[:_PROBLEMS_SHOWN]:
         typer.echo(f"{image}: {problem}", err=True)
     typer.echo(f"{summary}\nWritten to {out}.")

@@ -1,4 +1,4 @@
-"""The command `retinakit benchmark`."""
+"""The `benchmark` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 from retinakit.cli.train import Device
 
 
 def benchmark(
+    context: typer.Context,
     study: Annotated[Path, typer.Argument(help="A TOML file, or the name of a bundled study.")],
     out: Out,
     data: Annotated[
@@ -25,16 +26,6 @@ def benchmark(
     overwrite: Overwrite = False,
 ) -> None:
     """Train and compare backbones. Run it again to go on after an interruption."""
-    result = retinakit.benchmark(
-        study,
-        out=out,
-        data=data,
-        image=image or (),
-        images=images,
-        device=device,
-        unlabelled=unlabelled or (),
-        overwrite=overwrite,
-        say=typer.echo,
-    )
+    result = retinakit.benchmark(**given(context), say=typer.echo)
     typer.echo(f"{result}\nWritten to {out}.")
     raise typer.Exit(1 if result.failed else 0)

@@ -1,3 +1,5 @@
+"""The `calibrate` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -5,10 +7,11 @@ import typer
 
 import retinakit
 from retinakit.cli.evaluate import Label, Positive, Target, Truth
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 
 
 def calibrate(
+    context: typer.Context,
     predictions: Annotated[Path, typer.Argument(help="The model's predictions or results.")],
     out: Out,
     truth: Truth = None,
@@ -28,18 +31,5 @@ def calibrate(
     overwrite: Overwrite = False,
 ) -> None:
     """Tune a model's probabilities and thresholds to labelled photographs."""
-    result = retinakit.calibrate(
-        predictions,
-        out=out,
-        truth=truth,
-        model=model,
-        label=label,
-        target=target,
-        sensitivity=sensitivity,
-        coverage=coverage,
-        positive=positive or (),
-        image=image or (),
-        images=images,
-        overwrite=overwrite,
-    )
+    result = retinakit.calibrate(**given(context))
     typer.echo(f"{result}\nWritten to {result.model}.")

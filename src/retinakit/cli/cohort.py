@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 
 
 def cohort(
+    context: typer.Context,
     scans: Annotated[Path, typer.Argument(help="A table with image, patient and date.")],
     events: Annotated[Path, typer.Argument(help="A table with patient, code and date.")],
     codes: Annotated[
@@ -40,22 +41,5 @@ def cohort(
     overwrite: Overwrite = False,
 ) -> None:
     """Build a dataset for predicting a later diagnosis."""
-    summary = retinakit.cohort(
-        scans,
-        events,
-        codes=codes,
-        horizon=horizon,
-        out=out,
-        image=image or (),
-        images=images,
-        eye=eye,
-        fellow_eye=fellow_eye,
-        exclude_codes=exclude_codes or (),
-        study_end=study_end,
-        controls_per_case=controls_per_case,
-        max_age_gap=max_age_gap,
-        splits_from=splits_from,
-        seed=seed,
-        overwrite=overwrite,
-    )
+    summary = retinakit.cohort(**given(context))
     typer.echo(f"{summary}\nWritten to {out}.")

@@ -1,12 +1,15 @@
-"""The command `retinakit embed`."""
+"""The `embed` command."""
+
+import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, Scheduler
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, Scheduler, given
 from retinakit.cli.predict import Images, conclude
 from retinakit.cli.train import Backbone, Device, Slices
 
 
 def embed(
+    context: typer.Context,
     paths: Images,
     out: Out,
     backbone: Backbone = None,
@@ -18,15 +21,4 @@ def embed(
     scheduler: Scheduler = None,
 ) -> None:
     """Turn images into features, by default with the bundled fundus encoder."""
-    written = retinakit.embed(
-        paths,
-        out=out,
-        backbone=backbone or "bundled",
-        image=image or (),
-        images=images,
-        slices=slices,
-        device=device,
-        overwrite=overwrite,
-        scheduler=scheduler,
-    )
-    conclude(written)
+    conclude(retinakit.embed(**given(context)))

@@ -1,4 +1,4 @@
-"""The command `retinakit explain`."""
+"""The `explain` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,12 +7,13 @@ import typer
 
 import retinakit
 from retinakit.attribution.choices import DEFAULT_MAX_SIDE, DEFAULT_STEPS, AttributionMethod
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 from retinakit.cli.predict import Images, conclude
 from retinakit.cli.train import Device, Slices
 
 
 def explain(
+    context: typer.Context,
     model: Annotated[str, typer.Argument(help="A model folder, or the word bundled.")],
     paths: Images,
     out: Out,
@@ -46,19 +47,4 @@ def explain(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw heatmaps of what a model's answers rest on."""
-    written = retinakit.explain(
-        model,
-        paths,
-        out=out,
-        method=method,
-        classes=classes or (),
-        background=background or None,
-        steps=steps,
-        max_side=max_side,
-        image=image or (),
-        images=images,
-        slices=slices,
-        device=device,
-        overwrite=overwrite,
-    )
-    conclude(written)
+    conclude(retinakit.explain(**given(context)))

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,3 +20,8 @@ Scheduler = Annotated[
 Model = Annotated[
     Path | None, typer.Option(help="A model folder. Default: the bundled screener.", metavar="DIR")
 ]
+
+
+def given(context: typer.Context) -> dict[str, Any]:
+    """The command's arguments that have a value, for the Python function of the same name."""
+    return {name: value for name, value in context.params.items() if value not in (None, ())}

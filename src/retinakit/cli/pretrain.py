@@ -1,4 +1,4 @@
-"""The command `retinakit pretrain`."""
+"""The `pretrain` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 from retinakit.cli.predict import Images
 from retinakit.cli.train import Backbone, Device, Slices
 
 
 def pretrain(
+    context: typer.Context,
     paths: Images,
     out: Out,
     image: ImageColumns = None,
@@ -44,27 +45,7 @@ def pretrain(
     overwrite: Overwrite = False,
 ) -> None:
     """Pretrain a backbone on unlabelled images. Run it again to go on after an interruption."""
-    result = retinakit.pretrain(
-        paths,
-        out=out,
-        image=image or (),
-        images=images,
-        method=method,
-        backbone=backbone,
-        epochs=epochs,
-        from_scratch=from_scratch,
-        size=size,
-        batch=batch,
-        accumulate=accumulate,
-        seed=seed,
-        recipe=recipe,
-        label=label,
-        slices=slices,
-        cache=cache,
-        device=device,
-        overwrite=overwrite,
-        say=typer.echo,
-    )
+    result = retinakit.pretrain(**given(context), say=typer.echo)
     if result.problems:
         typer.echo(f"Skipped {len(result.problems):,}: see {out / 'skipped.csv'}.", err=True)
     typer.echo(f"Pretrained on {result.images:,} images. Use it with --backbone {out}")

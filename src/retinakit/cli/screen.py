@@ -1,4 +1,4 @@
-"""`retinakit screen`."""
+"""The `screen` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Model, Out, Overwrite, Scheduler
+from retinakit.cli.options import ImageColumns, ImageFolder, Model, Out, Overwrite, Scheduler, given
 from retinakit.cli.predict import show_problems
 
 
 def screen(
+    context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(help="Photographs, folders or tables.")],
     out: Out,
     model: Model = None,
@@ -38,20 +39,7 @@ def screen(
     scheduler: Scheduler = None,
 ) -> None:
     """Turn fundus photographs into findings and referrals."""
-    summary = retinakit.screen(
-        paths,
-        out=out,
-        model=model,
-        pattern=pattern,
-        image=image or (),
-        images=images,
-        fields_per_eye=fields_per_eye,
-        retinopathy_only=retinopathy_only,
-        report=report,
-        wording=wording,
-        overwrite=overwrite,
-        scheduler=scheduler,
-    )
+    summary = retinakit.screen(**given(context))
     show_problems(summary.problems, "results.csv")
     show_problems(summary.held_back, "patients.csv")
     for line in summary.remarks:
