@@ -10,7 +10,7 @@ import retinakit
 from tests.docs.manual import ROOT
 
 PAGE = ROOT / "docs" / "api.md"
-EXPORTED = list(retinakit._MODULES)
+EXPORTED = dir(retinakit)
 HEAD = """\
 # Python reference
 

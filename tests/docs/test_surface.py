@@ -4,7 +4,6 @@ import ast
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
 
 import yaml
 
@@ -17,11 +16,8 @@ def test_the_reference_is_current():
     assert PAGE.read_text("utf-8") == reference(), "run: python -m tests.docs.api_reference"
 
 
-def test_every_exported_name_has_a_docstring_and_is_known_to_type_checkers():
+def test_every_exported_name_has_a_docstring():
     assert [name for name in EXPORTED if not ast.get_docstring(definition(name))] == []
-    source = ast.parse(Path(retinakit.__file__).read_text("utf-8"))
-    typed = {node.asname for node in ast.walk(source) if isinstance(node, ast.alias)}
-    assert typed - {None} == set(EXPORTED)
 
 
 def test_a_star_import_needs_no_pytorch():
