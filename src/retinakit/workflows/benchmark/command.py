@@ -71,10 +71,8 @@ def benchmark(
 
     cache = out / "cache"
     deciding = stamp(plan, recipes, list(map(str, further)), running.data_stamp(dataset))
-    inputs = [
-        study,
-        *(x for rows in (dataset, *external.values()) for x in (rows.source, *rows.paths)),
-    ]
+    datasets = [dataset, *external.values()]
+    inputs = [study, *(path for rows in datasets for path in (rows.source, *rows.paths))]
     with write_errors(out):
         output = _claim(out, deciding, inputs, overwrite=overwrite)
         dataset = running.with_holdout(dataset, recipe, cache)
@@ -86,34 +84,17 @@ def benchmark(
     for note in notes:
         say(note)
     runs = running.plan_runs(plan, dataset, recipe.seed)
+    shared = running.Shared(dataset, external, cache, device, lambda line: say(f"  {line}"))
     failed: dict[str, str] = {}
     for name, each in recipes.items():
         try:
             if name in pretraining:
                 say(f"{name}, pretraining")
-                pretrain_for_study(
-                    pretraining[name],
-                    Path(each.backbones[0]),
-                    dataset,
-                    unlabelled=further,
-                    external=list(external.values()),
-                    cache=cache,
-                    device=device,
-                    say=lambda line: say(f"  {line}"),
-                )
+                pretrain_for_study(pretraining[name], Path(each.backbones[0]), further, shared)
             for run in runs:
                 place = run.folder(out, name)
                 say(f"{name}, {place.name}")
-                running.carry_out(
-                    run,
-                    place,
-                    replace(dataset, notes=()),
-                    each,
-                    external=external if run.fraction == 1 else {},
-                    cache=cache,
-                    device=device,
-                    say=lambda line: say(f"  {line}"),
-                )
+                running.carry_out(run, place, each, shared)
         except RetinakitError as error:
             if len(failed) + 1 == len(recipes):
                 raise

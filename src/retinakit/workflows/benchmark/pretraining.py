@@ -1,7 +1,8 @@
 """Pretrain a study's backbone, out of sight of every image that will judge it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,46 +16,32 @@ from retinakit.runs.output import write_errors
 from retinakit.tables.source import Source
 from retinakit.training.files import stamp, written_whole
 from retinakit.training.pretraining.recipe import PretrainingRecipe
+from retinakit.workflows.benchmark.runs import Shared
 from retinakit.workflows.pretrain.run import Request, carry_out
 
 _SEARCHED_AT_ONCE = 50_000  # fingerprints take about 10 kB each
 
 
 def pretrain_for_study(
-    recipe: PretrainingRecipe,
-    out: Path,
-    dataset: Dataset,
-    *,
-    unlabelled: Sequence[Source],
-    external: Sequence[Dataset],
-    cache: Path,
-    device: str | None,
-    say: Callable[[str], object],
+    recipe: PretrainingRecipe, out: Path, unlabelled: Sequence[Source], shared: Shared
 ) -> None:
-    """Pretrain on the `dataset`'s training rows and on `unlabelled`, unless that is done."""
+    """Pretrain on the study's training rows and on `unlabelled`, unless that is done."""
+    dataset, cache, say = shared.dataset, shared.cache, shared.say
     # The other rows are listed too, which keeps them out even if `unlabelled` holds them.
     splits = ["train" if split == "train" else "test" for split in dataset.table["split"]]
     own = _rows(dataset, split=splits)
     if dataset.target.task not in (Task.MULTILABEL, Task.REGRESSION):
         own["label"] = [dataset.target.classes[place] for place in dataset.truth]
-    held = [_rows(rows, split="test") for rows in external]
+    held = [_rows(rows, split="test") for rows in shared.external.values()]
     listed = pd.concat([own, *held], ignore_index=True)
     if unlabelled and (copies := _copies_of_test_rows(listed, unlabelled, cache)):
         say(f"{len(copies):,} unlabelled image(s) are copies of held-out ones.")
         found = pd.DataFrame({"image": copies, "split": "test"})
         listed = pd.concat([listed, found], ignore_index=True)
     listing = Source(dataset.source.with_name(f"{dataset.source.stem}-training-rows"), listed)
+    request = Request([listing, *unlabelled], out, cache=cache, device=shared.device, say=say)
     # The study has claimed `out`.
-    request = Request(
-        [listing, *unlabelled],
-        out,
-        cache=cache,
-        device=device,
-        overwrite=True,
-        say=say,
-        keep_finished=True,
-    )
-    carry_out(request, recipe)
+    carry_out(replace(request, overwrite=True, keep_finished=True), recipe)
 
 
 def _copies_of_test_rows(

@@ -26,6 +26,17 @@ _FINISHED = "finished.txt"
 
 
 @dataclass(frozen=True)
+class Shared:
+    """What all of a study's runs have in common."""
+
+    dataset: Dataset
+    external: Mapping[str, Dataset]
+    cache: Path
+    device: str | None
+    say: Callable[[str], object]
+
+
+@dataclass(frozen=True)
 class Run:
     """One fold or seed, on a share of the training rows."""
 
@@ -87,18 +98,9 @@ def _reduced(run: Run, dataset: Dataset, fraction: float) -> Run:
     return replace(run, fraction=fraction, splits=splits.tolist())
 
 
-def carry_out(
-    run: Run,
-    folder: Path,
-    dataset: Dataset,
-    recipe: Recipe,
-    *,
-    external: Mapping[str, Dataset],
-    cache: Path,
-    device: str | None,
-    say: Callable[[str], object],
-) -> None:
-    """Train one run and predict the `external` sets, unless that was done before."""
+def carry_out(run: Run, folder: Path, recipe: Recipe, shared: Shared) -> None:
+    """Train one run and predict the external sets, unless that was done before."""
+    dataset, say = replace(shared.dataset, notes=()), shared.say
     starts = [file for name in recipe.backbones for file in deciding_files(name)]
     trained = stamp(run, recipe, data_stamp(dataset), file_stamps(starts))
     if _is_finished(folder, trained):
@@ -111,14 +113,14 @@ def carry_out(
             recipe=recipe,
             seed=run.seed,
             splits=run.splits,
-            cache=cache,
-            device=device,
+            cache=shared.cache,
+            device=shared.device,
             report=False,
             overwrite=True,
             say=say,
         )
         _mark_finished(folder, trained)
-    for name, rows in external.items():
+    for name, rows in shared.external.items() if run.fraction == 1 else ():
         place, predicted = external_folder(folder, name), stamp(trained, data_stamp(rows))
         if not _is_finished(place, predicted):
             listed = rows.table.drop(columns="split", errors="ignore")
