@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -20,15 +19,6 @@ MONITORED = {
     "spread": "Spread",
 }
 _UNITS = (("year", 365 * 86400), ("day", 86400), ("hour", 3600))
-
-
-@dataclass(frozen=True)
-class Reconstruction:
-    """An image, the patches that an autoencoder saw, and its filling of the rest."""
-
-    original: RGB
-    shown: RGB
-    filled: RGB
 
 
 def duration(seconds: float) -> str:
@@ -52,8 +42,8 @@ def loss_section(losses: Sequence[float], steps_per_epoch: int, collapsed: float
     if collapsed is not None:
         curves["Collapsed"] = (epochs[[0, -1]], np.full(2, collapsed))
         text += f" A network that tells no images apart settles at {collapsed:.4g}."
-    svg = plots.lines(curves, ("Epoch", "Loss"), dotted=len(losses) < 10, limits=None)
-    return Section("Loss", text, figures=[Figure("loss", "The training loss.", svg)])
+    plot = plots.lines(curves, ("Epoch", "Loss"), dotted=len(losses) < 10, limits=None)
+    return Section("Loss", text, figures=[Figure("loss", "The training loss.", plot)])
 
 
 def features_section(
@@ -66,8 +56,8 @@ def features_section(
     figures = []
     for key, name in names.items():
         curve = (np.array(list(by_epoch)), np.array([each[key] for each in by_epoch.values()]))
-        svg = plots.lines({name: curve}, ("Epoch", name), dotted=True, limits=None)
-        figures.append(Figure(key, f"{name}.", svg))
+        plot = plots.lines({name: curve}, ("Epoch", name), dotted=True, limits=None)
+        figures.append(Figure(key, f"{name}.", plot))
     text = (
         f"Measured on {images:,} of the training images. The effective rank counts the directions "
         "in which their features differ, and the spread is by how much, from 0 to 1. In a "
@@ -84,13 +74,12 @@ def features_section(
     return Section("Features", text, [table], figures)
 
 
-def reconstruction_section(pictures: Sequence[Reconstruction], *, normalised: bool) -> Section:
-    """A masked autoencoder's reconstructions beside their originals."""
-    captions = {"original": "original", "shown": "as shown", "filled": "reconstructed"}
+def reconstruction_section(pictures: Iterable[Sequence[RGB]], *, normalised: bool) -> Section:
+    """Each of `pictures` is an original, what a masked autoencoder saw of it, and its guess."""
     photographs = [
-        Photograph(data_uri(getattr(picture, key)), [f"Image {number}, {caption}"])
-        for number, picture in enumerate(pictures, 1)
-        for key, caption in captions.items()
+        Photograph(data_uri(picture), [f"Image {number}, {caption}"])
+        for number, three in enumerate(pictures, 1)
+        for picture, caption in zip(three, ("original", "as shown", "reconstructed"), strict=True)
     ]
     text = "Training images, with the hidden patches filled in by the decoder."
     if normalised:

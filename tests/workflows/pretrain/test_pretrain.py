@@ -89,7 +89,7 @@ def test_the_result_is_a_backbone_for_train_embed_and_pretrain(pretrained, table
     np.testing.assert_allclose(*features, atol=1e-3)
     further = run(table, tmp_path / "on", tiny(backbone=str(pretrained), pretrained=True))
     assert losses(further)[0] < losses(pretrained)[0]
-    with pytest.raises(RetinakitError, match="its own --backbone"):
+    with pytest.raises(RetinakitError, match="is an input"):
         retinakit.pretrain(table, out=pretrained, backbone=pretrained, overwrite=True)
 
 

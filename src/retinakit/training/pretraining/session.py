@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -34,6 +34,9 @@ from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import JointRecipe, MaeRecipe, PretrainingRecipe
 from retinakit.training.pretraining.shared_norm import share_batch_norm
 from retinakit.training.processes import loader_count, once
+
+History: TypeAlias = tuple[list[float], dict[int, dict[str, float]]]
+"""Each step's loss, and the monitor's figures by step."""
 
 _MOST_CHECKS = 20
 _TRAINED_PER_MONITORED = 5  # images, so that checking stays a small part of the work
@@ -75,10 +78,8 @@ class Session:
     checkpoint: Path
     steps_per_checkpoint: int
 
-    def run(
-        self, sample: Sample, say: Callable[[str], object]
-    ) -> tuple[list[float], dict[int, dict[str, float]]]:
-        """Train or resume; gives each step's loss, and the `sample`'s figures by step."""
+    def run(self, sample: Sample, say: Callable[[str], object]) -> History:
+        """Train or resume, and monitor the `sample`'s features."""
         plan = self.plan
         affordable = plan.steps * plan.batch // (_TRAINED_PER_MONITORED * len(sample.numbers) or 1)
         count = min(max(affordable, 1), _MOST_CHECKS)

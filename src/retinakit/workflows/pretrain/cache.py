@@ -41,6 +41,7 @@ class Cached:
     """The other images, and why."""
     sample: Sample
     sources: dict[str, TrainingSource]
+    notes: list[str]
 
 
 def picture_keys(items: Sequence[Item], preprocessing: Preprocessing) -> Iterator[bytes]:
@@ -96,7 +97,8 @@ def fill_cache(
     sources: dict[str, TrainingSource] = {}
     for root, count in Counter(item.root for item in readable).items():
         sources |= training_source(root, count)
-    return Cached(numbers, skipped, _sample(corpus, readable, numbers, monitored), sources)
+    sample = _sample(corpus, readable, numbers, monitored)
+    return Cached(numbers, skipped, sample, sources, corpus.notes)
 
 
 def require_space(folder: Path, size: float, purpose: str, option: str) -> None:

@@ -1,7 +1,7 @@
 """What a finished pretraining run leaves: the backbone, its history and its report."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from retinakit.imaging.crop import resized
+from retinakit.imaging.pixels import RGB
 from retinakit.reports.document import DOCUMENT_FILES, write_document
 from retinakit.reports.pretraining import (
     MONITORED,
-    Reconstruction,
     features_section,
     loss_section,
     reconstruction_section,
@@ -25,7 +25,7 @@ from retinakit.training.pretraining.method import PretrainingMethod
 from retinakit.training.pretraining.pictures import unpacked
 from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import PretrainingRecipe
-from retinakit.training.pretraining.session import Session
+from retinakit.training.pretraining.session import History, Session
 from retinakit.workflows.pretrain.cache import Cached
 
 SKIPPED, HISTORY = "skipped.csv", "history.csv"
@@ -56,18 +56,12 @@ def write_skipped(folder: Path, skipped: Sequence[tuple[str, str]]) -> None:
 
 
 def write_results(
-    folder: Path,
-    session: Session,
-    start: Backbone,
-    cached: Cached,
-    losses: Sequence[float],
-    checks: Mapping[int, Mapping[str, float]],
-    *,
-    run: str,
-    notes: Sequence[str],
+    folder: Path, session: Session, start: Backbone, cached: Cached, history: History, run: str
 ) -> None:
-    """Write the backbone, history.csv and the report."""
+    """Write the backbone, history.csv, skipped.csv and the report."""
     method, plan, recipe = session.method, session.plan, session.recipe
+    losses, checks, notes = *history, cached.notes
+    write_skipped(folder, cached.skipped)
     collapsed = method.collapsed_loss(plan.per_pass)
     record = Record(
         architecture=start.architecture,
@@ -100,7 +94,7 @@ def write_results(
     write_backbone(folder, record, method.kept())
 
 
-def _reconstructions(method: MaskedAutoencoder, jpegs: Sequence[bytes]) -> list[Reconstruction]:
+def _reconstructions(method: MaskedAutoencoder, jpegs: Sequence[bytes]) -> Iterable[Sequence[RGB]]:
     how = method.views.preprocessing
     whole = how.model_copy(update={"zoom": 1.0})
     originals = np.stack([whole.inputs(resized(unpacked(x), how.size)) for x in jpegs])
@@ -108,4 +102,4 @@ def _reconstructions(method: MaskedAutoencoder, jpegs: Sequence[bytes]) -> list[
     device = method.network.mean.device
     batch = {"large": torch.tensor(originals).to(device), "noise": torch.tensor(noise).to(device)}
     shown, filled = (pictures.cpu().numpy() for pictures in method.reconstruct(batch))
-    return list(map(Reconstruction, originals[:, 0].clip(0, 255).astype(np.uint8), shown, filled))
+    return zip(originals[:, 0].clip(0, 255).astype(np.uint8), shown, filled, strict=True)

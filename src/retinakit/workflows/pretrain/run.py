@@ -105,8 +105,6 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     if request.accumulate is not None and request.accumulate < 1:
         raise RetinakitError("--accumulate must be 1 or more.")
     starts = deciding_files(recipe.backbone)
-    if any(file.name in OUTPUTS and file.parent.resolve() == out.resolve() for file in starts):
-        raise RetinakitError("The result would replace its own --backbone. Choose another --out.")
     # Two mistakes that should not wait for a download, or for a million files to be listed.
     inputs = [*(source.path for source in as_sources(request.paths)), *starts]
     output = once(lambda: Output(out, OUTPUTS, overwrite=request.overwrite, inputs=inputs))
@@ -128,7 +126,7 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
     checkpoint_size = 3 * sum(parameter.nbytes for parameter in method.parameters())
     once(lambda: require_space(work, 2 * checkpoint_size, "Keeping checkpoints", "--out"))
 
-    cached, notes = once(lambda: source.cached(preprocessing, work))
+    cached = once(lambda: source.cached(preprocessing, work))
     plan = planner.plan(len(cached.numbers))
     pause = max(_SECONDS_PER_CHECKPOINT, checkpoint_size / _CHECKPOINT_BYTES_A_SECOND)
     session = Session(
@@ -140,12 +138,11 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
         work / "checkpoint.pt",
         steps_per_checkpoint=math.ceil(pause / (per_image * plan.batch)),
     )
-    losses, checks = session.run(cached.sample, request.say)
+    history = session.run(cached.sample, request.say)
 
     def finish() -> None:
         with output.writing() as folder:
-            write_skipped(folder, cached.skipped)
-            write_results(folder, session, backbone, cached, losses, checks, run=run, notes=notes)
+            write_results(folder, session, backbone, cached, history, run)
         shutil.rmtree(work)
         if not request.cache:
             request.pictures.path.unlink()
@@ -181,7 +178,7 @@ class _Files:
             digest.update(key)
         return digest.hexdigest()
 
-    def cached(self, preprocessing: Preprocessing, work: Path) -> tuple[Cached, list[str]]:
+    def cached(self, preprocessing: Preprocessing, work: Path) -> Cached:
         request, corpus, self._corpus = self._request, self._corpus, Corpus()
         request.pictures.path.parent.mkdir(parents=True, exist_ok=True)
         monitored = self._recipe.monitored
@@ -191,7 +188,7 @@ class _Files:
         write_skipped(work, cached.skipped)
         if cached.skipped:
             request.say(f"Skipping {len(cached.skipped):,} unreadable: see {work / SKIPPED}.")
-        return cached, corpus.notes
+        return cached
 
 
 def _preprocessing(backbone: Backbone, recipe: PretrainingRecipe, fundus: bool) -> Preprocessing:
