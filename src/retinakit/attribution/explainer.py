@@ -51,6 +51,13 @@ class _Member:
     network: Network
     preprocessing: Preprocessing
 
+    def attributor(self, method: AttributionMethod, steps: int) -> Attribute:
+        try:
+            return attributor(method, self.network, self.preprocessing.size, steps=steps)
+        except UnfitMethodError as error:
+            cause = f"{TITLES[method]} cannot explain {self.architecture}: {error}"
+            raise UnfitMethodError(cause) from None
+
 
 class Explainer:
     """One method on one model folder. Not safe to share between threads."""
@@ -143,16 +150,5 @@ class Explainer:
         *better, last = (asked,) if asked else PREFERRED
         for method in better:
             with suppress(UnfitMethodError):
-                return method, self._attributors(method, steps)
-        return last, self._attributors(last, steps)
-
-    def _attributors(self, method: AttributionMethod, steps: int) -> list[Attribute]:
-        found = []
-        for member in self._members:
-            size = member.preprocessing.size
-            try:
-                found.append(attributor(method, member.network, size, steps=steps))
-            except UnfitMethodError as error:
-                cause = f"{TITLES[method]} cannot explain {member.architecture}: {error}"
-                raise UnfitMethodError(cause) from None
-        return found
+                return method, [member.attributor(method, steps) for member in self._members]
+        return last, [member.attributor(last, steps) for member in self._members]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from retinakit.reports.pages import templates_of, write_page
+from retinakit.reports.pages import render, write_page
 from retinakit.reports.plots import FORMATS, Plot
 from retinakit.reports.result_tables import Table, shown
 
@@ -65,5 +65,4 @@ def write_document(
 
 def fragment(notes: Sequence[str], section: Section) -> str:
     """The notes and one section as HTML for a notebook's cell."""
-    template = templates_of("retinakit.reports").get_template("fragment.html")
-    return template.render(notes=notes, section=section, shown=shown)
+    return render("fragment.html", {"notes": notes, "section": section, "shown": shown})

@@ -105,9 +105,8 @@ def _groups(results: Sequence[Result]) -> Iterator[tuple[list[Result], set[Hold]
         for result in group:
             who = result.identity
             person = words_of(f"{who.name} {who.birth_date} {who.sex} {who.issuer}")
-            parts[
-                Hold.OTHER_PERSON in holds and person, Hold.OTHER_DAY in holds and who.taken
-            ].append(result)
+            key = Hold.OTHER_PERSON in holds and person, Hold.OTHER_DAY in holds and who.taken
+            parts[key].append(result)
         if not (group[0].identity.patient or group[0].identity.only_eye):
             holds.add(Hold.NO_PATIENT)
         yield from ((part, holds) for part in parts.values())

@@ -107,9 +107,8 @@ def calibrate(
     with output.writing() as folder:
         # File by file, since the bundled model's folders may be read-only.
         for file in filter(Path.is_file, source.rglob("*")):
-            (copy := folder / "model" / file.relative_to(source)).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+            copy = folder / "model" / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
         card = card.model_copy(update={"calibration": calibration, "figures": figures})
         card.write(folder / "model")
@@ -133,9 +132,7 @@ def _model_of(sheet: Sheet, given: StrPath | None) -> Path:
 
 
 def _output(out: StrPath, model: Path, overwrite: bool, tables: Sequence[object]) -> Output:
-    if (new := Path(out, "model").resolve()) != model.resolve() and new.is_relative_to(
-        model.resolve()
-    ):
+    if model.resolve() in Path(out, "model").resolve().parents:
         raise RetinakitError(f"{Path(out, 'model')} lies inside the model. Choose another --out.")
     return Output(out, ["model"], overwrite=overwrite, inputs=[model, *model.rglob("*"), *tables])
 

@@ -59,9 +59,7 @@ def find_copies(paths: Sequence[Path], *, method: CopyMethod = "pattern") -> Cop
     if method == "pattern":
         pairs = matching_pairs(_described(paths, fingerprint_of, unreadable))
     elif method == "phash":
-        hashes = _described(
-            paths, lambda source: phash(decode(source, min_side=256).rgb), unreadable
-        )
+        hashes = _described(paths, lambda x: phash(decode(x, min_side=256).rgb), unreadable)
         pairs = [Pair(a, b, 1 - distance / BITS) for a, b, distance in near_hashes(hashes)]
     else:
         raise RetinakitError(f"The method {method!r} is not 'pattern' or 'phash'.")

@@ -99,11 +99,8 @@ def _overall_test(one: Summary, other: Summary, metric: str) -> _Result:
         return test, difference, p
     ours, theirs = (rows_right(s.table.truth, s.table.called[0]) for s in (one, other))
     won, lost = int((ours & ~theirs).sum()), int((theirs & ~ours).sum())
-    return (
-        "McNemar",
-        difference,
-        float(stats.binomtest(won, won + lost).pvalue) if won + lost else 1,
-    )
+    p = float(stats.binomtest(won, won + lost).pvalue) if won + lost else 1
+    return "McNemar", difference, p
 
 
 def _auroc_test(one: Summary, other: Summary, place: int) -> _Result:

@@ -13,14 +13,8 @@ def soft_vote(members: Sequence[Predictions], weights: Sequence[float]) -> Predi
     """The members' weighted mean: run by run if they have the same runs, else of their means."""
     first = members[0]
     paired = all(member.runs == first.runs for member in members)
-    shares = np.divide(weights, sum(weights))
-    scores = np.sum(
-        [
-            share * (member.scores if paired else member.scores.mean(axis=0, keepdims=True))
-            for share, member in zip(shares, members, strict=True)
-        ],
-        axis=0,
-    )
+    each = [x.scores if paired else x.scores.mean(axis=0, keepdims=True) for x in members]
+    scores = np.average(each, axis=0, weights=weights)
     if first.task is Task.MULTICLASS:
         called = np.eye(len(first.classes), dtype=bool)[scores.argmax(axis=-1)]
     else:

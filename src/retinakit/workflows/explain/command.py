@@ -27,6 +27,7 @@ from retinakit.runs.output import Output
 from retinakit.runs.scans import Scan, Written, collect_scans, each_scan
 from retinakit.tables.source import Sources, as_sources
 from retinakit.tables.spreadsheet import write_table
+from retinakit.workflows.arguments import as_names
 from retinakit.workflows.explain.files import (
     MAPS,
     MAPS_TABLE,
@@ -80,7 +81,7 @@ def explain(
     folder, out = model_folder(str(model)) or Path(model), Path(out)
     sources = as_sources(paths, image=image, images=images)
     card, scans = Card.read(folder), collect_scans(sources, slices)
-    chosen = list(dict.fromkeys([classes] if isinstance(classes, str) else map(str, classes)))
+    chosen = as_names(classes)
     for name in chosen:
         readout_of(card, name)
     others = [] if background is None else collect_scans(background, "middle")
@@ -96,13 +97,13 @@ def explain(
         # The answer decodes for itself, at reduced size, so that it is exactly `predict`'s.
         answers = each_scan(lambda source: (decode(source), answer(source)), scans, "Explaining")
         with output.writing() as results:
-            batch = _Batch(explainer, results, chosen, max_side)
+            drawer = _Drawer(explainer, results, chosen, max_side)
             # Predictions come from other threads; a network with hooks on it serves only this one.
-            done = [batch.record(n, scan, outcome) for n, (scan, outcome) in enumerate(answers, 1)]
-            map_rows = (row for each in done for row in each.maps)
+            done = [drawer.record(number, *answered) for number, answered in enumerate(answers, 1)]
+            map_rows = (row for _, maps in done for row in maps)
             write_table(results / MAPS_TABLE, [*key, *_MAP_COLUMNS, "overlay", "map"], map_rows)
-            write_table(results / TABLE, [*key, *_COLUMNS], (each.row for each in done))
-    problems = [(str(x.row["image"]), str(x.row["reason"])) for x in done if not x.maps]
+            write_table(results / TABLE, [*key, *_COLUMNS], (row for row, _ in done))
+    problems = [(str(row["image"]), str(row["reason"])) for row, maps in done if not maps]
     return Written(out / TABLE, len(scans), problems)
 
 
@@ -118,13 +119,7 @@ def _background(scans: Sequence[Scan]) -> list[ImageSource]:
 
 
 @dataclass(frozen=True)
-class _Record:
-    row: Answer
-    maps: list[Answer]
-
-
-@dataclass(frozen=True)
-class _Batch:
+class _Drawer:
     explainer: "Explainer"
     out: Path
     chosen: Sequence[str]
@@ -132,7 +127,7 @@ class _Batch:
 
     def record(
         self, number: int, scan: Scan, outcome: tuple[ImageSource, Answer] | UnreadableImageError
-    ) -> _Record:
+    ) -> tuple[Answer, list[Answer]]:
         """Write one input's maps, and give its rows of both tables."""
         key, maps = {"image": scan.input.name, "slice": scan.slice}, list[Answer]()
         try:
@@ -146,7 +141,7 @@ class _Batch:
         joined = {name: ";".join(str(row[cell]) for row in maps) for name, cell in lists.items()}
         verdict = {name: answer[name] for name in ("status", "reason", "prediction")}
         method = self.explainer.method if maps else ""
-        return _Record({**key, **verdict, "method": method, **joined}, maps)
+        return {**key, **verdict, "method": method, **joined}, maps
 
     def _write_maps(
         self, number: int, scan: Scan, source: ImageSource, answer: Answer

@@ -133,10 +133,8 @@ def screen(
     report = report and out is not None
     job = ScreeningJob(None if model is None else Path(model).absolute(), with_pictures=report)
     card = Card.read(job.folder)
-    names, read = (
-        [_RESULTS, _PATIENTS, WORKBOOK, FIRST_PART, LATER_PARTS],
-        [*sources, wording, model],
-    )
+    names = [_RESULTS, _PATIENTS, WORKBOOK, FIRST_PART, LATER_PARTS]
+    read = [*sources, wording, model]
     output = None if out is None else Output(out, names, overwrite=overwrite, inputs=read)
     with run_batch(job, list(map(Scan, inputs)), output, "Screening", scheduler=scheduler) as batch:
         results = _write_results(batch, job, card)
