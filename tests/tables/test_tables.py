@@ -8,6 +8,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -95,6 +96,23 @@ def test_a_workbook_past_the_limits_is_refused(tmp_path, monkeypatch):
     with pytest.raises(RetinakitError, match="row 1,048,576 and column 16,384"):
         read_table(path)
     monkeypatch.setattr("retinakit.tables.workbook.MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(RetinakitError, match="unpacks to more than"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "ods"])
+def test_one_long_text_counts_for_every_cell_that_shows_it(tmp_path, suffix):
+    path, text = tmp_path / f"labels.{suffix}", "x" * 30_000
+    if suffix == "xlsx":
+        with xlsxwriter.Workbook(path) as book:
+            book.add_worksheet().write_column(0, 0, [text] * 9_000)
+    else:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr(
+                "content.xml",
+                '<table:table><table:table-row table:number-rows-repeated="9000">'
+                f'<table:table-cell office:value-type="string"><text:p>{text}</text:p>',
+            )
     with pytest.raises(RetinakitError, match="unpacks to more than"):
         read_table(path)
 

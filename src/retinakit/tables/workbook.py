@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 
 from python_calamine import CalamineWorkbook
@@ -15,6 +16,8 @@ MAX_UNPACKED_BYTES = 250_000_000
 MAX_CELLS = 10_000_000  # from A1 to a sheet's last filled row and column, which are held whole
 
 _FILLED_XLSX_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)[^<>]*(?<!/)>""")
+_SHARED_TEXT_CELL = re.compile(rb"""\bt=["']s["'][^<>]*>\s*<(?:\w+:)?v>(\d{1,9})<""")
+_SHARED_TEXT_START = re.compile(rb"<(?:\w+:)?si[\s/>]")
 _ODS_ROW_OR_CELL = re.compile(rb"<table:(?:covered-)?(table|table-row|table-cell)([\s/>][^<>]*)")
 _ODS_REPEATS = re.compile(rb"-repeated=.(\d+)")
 
@@ -65,16 +68,34 @@ def _check_archive(path: Path) -> None:
     """Calamine has no limits of its own, and aborts the process when memory runs out."""
     with zipfile.ZipFile(path) as archive:
         parts = [x for x in archive.infolist() if not x.filename.startswith("xl/media/")]
-        if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
-            raise RetinakitError(
-                f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB. "
-                "Save the table as CSV."
-            )
-        for part in parts:
+        _check_bytes(path, sum(part.file_size for part in parts))
+        lengths: dict[int, int] = {}
+        # A text is stored once, but held in memory once for each cell that shows it.
+        for part in sorted(parts, key=lambda x: not _is_shared_text(x)):
             with archive.open(part) as stream:
                 content = stream.read(part.file_size + 1)  # fails if the size is understated
-            extent = _ods_extent if part.filename == "content.xml" else _xlsx_extent
-            _check_extent(path, *extent(content))
+            if _is_shared_text(part):
+                lengths = dict(enumerate(map(len, _SHARED_TEXT_START.split(content)[1:])))
+            elif part.filename == "content.xml":
+                rows, columns, size = _ods_extent(content)
+                _check_extent(path, rows, columns)
+                _check_bytes(path, size)
+            else:
+                _check_extent(path, *_xlsx_extent(content))
+                cells = _SHARED_TEXT_CELL.finditer(content)
+                _check_bytes(path, sum(lengths.get(int(cell[1]), 0) for cell in cells))
+
+
+def _is_shared_text(part: zipfile.ZipInfo) -> bool:
+    return part.filename.lower().endswith("sharedstrings.xml")
+
+
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise RetinakitError(
+            f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**6} MB. "
+            "Save the table as CSV."
+        )
 
 
 def _xlsx_extent(content: bytes) -> tuple[int, int]:
@@ -89,17 +110,21 @@ def _xlsx_extent(content: bytes) -> tuple[int, int]:
     )
 
 
-def _ods_extent(content: bytes) -> tuple[int, int]:
-    row = column = rows = columns = 0
-    for tag in _ODS_ROW_OR_CELL.finditer(content):
+def _ods_extent(content: bytes) -> tuple[int, int, int]:
+    """The last row and column that hold a value, and the bytes of the cells once repeated."""
+    row = column = rows = columns = size = height = 0
+    for tag, following in pairwise(chain(_ODS_ROW_OR_CELL.finditer(content), [None])):
+        assert tag is not None
         count = int(repeats[1]) if (repeats := _ODS_REPEATS.search(tag[2])) else 1
         if tag[1] == b"table-cell":
             column += count
             if b"value-type" in tag[2]:
                 rows, columns = max(rows, row), max(columns, column)
+                end = following.start() if following else len(content)
+                size += height * count * (end - tag.start())
         else:
-            row, column = row + count if tag[1] == b"table-row" else 0, 0
-    return rows, columns
+            row, column, height = row + count if tag[1] == b"table-row" else 0, 0, count
+    return rows, columns, size
 
 
 def _check_extent(path: Path, rows: int, columns: int) -> None:
