@@ -35,6 +35,15 @@ def test_only_the_files_that_are_written_are_replaced(tmp_path):
     assert contents(tmp_path) == mine | new
 
 
+def test_a_read_only_disk_is_refused_before_the_work(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+        with pytest.raises(RetinakitError, match=r"^Cannot write to .*out: .* is read-only\.$"):
+            Output(tmp_path / "out", NAMES, overwrite=False)
+    run(tmp_path / "out", {"table.csv": "new"}, overwrite=False)
+    assert contents(tmp_path / "out") == {"table.csv": "new"}
+
+
 def test_an_earlier_runs_files_go_unless_they_were_edited_or_are_read(tmp_path):
     earlier = ["report.html", "figures/a/b.svg", "figures/edited.svg", "figures/read.csv"]
     run(tmp_path, dict.fromkeys(earlier, "old"))
