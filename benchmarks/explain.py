@@ -1,6 +1,6 @@
 """How well each method's maps find IDRiD's lesions, and how much the model rests on what they mark.
 
-    python benchmarks/explain.py DATA --out runs/explain [--only bundled] [--split val]
+    python benchmarks/explain.py DATA --out runs/explain [--only bundled]
 
 DATA holds `idrid` and `idrid_lesions`. Each timm backbone gets a frozen head for referable
 retinopathy on `idrid`, which later runs reuse. `--only bundled` trains nothing.
@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn.metrics import average_precision_score
 
 import retinakit
-from retinakit.attribution.choices import TITLES, UnfitMethodError
+from retinakit.attribution.choices import DEFAULT_STEPS, TITLES, UnfitMethodError
 from retinakit.attribution.explainer import Explainer
 from retinakit.attribution.references import blurred
 from retinakit.attribution.targets import readout_of
@@ -120,9 +120,8 @@ def measure(
     card, rng = Card.read(folder), np.random.default_rng(0)
     name = "1" if card.is_screener else "referable"
     run = Runner(folder, card.graphs["encoder"], concurrent=False)
-    default = Explainer(folder)
-    explainers = {f"{TITLES[default.method]} (default)": default}
-    for method in (method for method in options.methods if method != default.method):
+    explainers = {}
+    for method in options.methods:
         with suppress(UnfitMethodError):
             explainers[TITLES[method]] = Explainer(folder, method, steps=options.steps)
     figures = defaultdict(lambda: defaultdict(list))
@@ -158,8 +157,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/explain"))
     parser.add_argument("--only", nargs="+", default=list(MODELS), help="bundled, or backbones")
     parser.add_argument("--methods", nargs="+", choices=TITLES, default=list(TITLES))
-    parser.add_argument("--steps", type=int, default=4, help="of expected gradients")
-    parser.add_argument("--split", choices=("train", "val", "test"), default="test")
+    parser.add_argument("--steps", type=int, default=DEFAULT_STEPS, help="of expected gradients")
+    parser.add_argument("--split", choices=("train", "val", "test"), default="val")
     parser.add_argument("--photographs", type=int, help="only the first so many")
     parser.add_argument("--overlap", action="store_true", help="look for them among idrid's rows")
     options = parser.parse_args()

@@ -17,12 +17,11 @@ TITLES: dict[AttributionMethod, str] = {
 }
 # These share out a score's difference from reference pictures, so their maps have both signs.
 ADDITIVE: tuple[AttributionMethod, ...] = ("deepshap", "expected-gradients")
-# The first that fits is the default. DeepSHAP found lesions best on a ResNet, and Grad-CAM on a
-# transformer, where RELPROP did no better than marking the centre.
-PREFERRED: tuple[AttributionMethod, ...] = ("deepshap", "grad-cam", "expected-gradients")
+# It found lesions best on validation photographs, in benchmarks/explain.py, and fits any network.
+DEFAULT_METHOD: AttributionMethod = "expected-gradients"
 
 REGRESSION_TARGET = "value"
-DEFAULT_STEPS = 8
+DEFAULT_STEPS = 2
 DEFAULT_MAX_SIDE = 1024
 
 

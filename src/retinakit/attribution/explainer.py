@@ -1,7 +1,6 @@
 """From a model folder and a photograph to a map on that photograph."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from torch import Tensor
 
 from retinakit.attribution.choices import (
     ADDITIVE,
+    DEFAULT_METHOD,
     DEFAULT_STEPS,
-    PREFERRED,
     TITLES,
     AttributionMethod,
     UnfitMethodError,
@@ -65,13 +64,13 @@ class Explainer:
     def __init__(
         self,
         folder: Path,
-        method: AttributionMethod | None = None,
+        method: AttributionMethod = DEFAULT_METHOD,
         *,
         background: Sequence[ImageSource] = (),
         steps: int = DEFAULT_STEPS,
     ) -> None:
         """Without a `background`, a photograph's references are blurred copies of itself."""
-        if method not in (None, *TITLES):
+        if method not in TITLES:
             raise RetinakitError(f"The method {method!r} is not one of {', '.join(TITLES)}.")
         if background and method not in ADDITIVE:
             raise RetinakitError(f"--background is for --method {' or '.join(ADDITIVE)}.")
@@ -85,7 +84,8 @@ class Explainer:
             )
             for name, graph in graphs.items()
         ]
-        self.method, self._attributes = self._first_that_fits(method, steps)
+        self.method = method
+        self._attributes = [member.attributor(method, steps) for member in self._members]
         self._backgrounds = {
             how: background_references(background, how)
             for how in {member.preprocessing for member in self._members}
@@ -142,13 +142,3 @@ class Explainer:
             score,
             float(np.mean(others)) if others else None,
         )
-
-    def _first_that_fits(
-        self, asked: AttributionMethod | None, steps: int
-    ) -> tuple[AttributionMethod, list[Attribute]]:
-        """Members' maps are averaged, so one method must serve them all."""
-        *better, last = (asked,) if asked else PREFERRED
-        for method in better:
-            with suppress(UnfitMethodError):
-                return method, [member.attributor(method, steps) for member in self._members]
-        return last, [member.attributor(last, steps) for member in self._members]

@@ -18,7 +18,8 @@ def explain(
     paths: Images,
     out: Out,
     method: Annotated[
-        AttributionMethod | None, typer.Option(help="Default: the best that fits the model.")
+        AttributionMethod | None,
+        typer.Option(help="Default: expected-gradients."),
     ] = None,
     classes: Annotated[
         list[str] | None,

@@ -51,7 +51,7 @@ def assert_marks_the_spots(out, maps):
 def test_the_predicted_classes_are_drawn_on_the_photograph(model, photo, tmp_path):
     rows, maps = explained(model, photo, out := tmp_path / "out")
     assert list(rows.loc[0, ["prediction", "classes"]]) == ["blue;green"] * 2
-    assert rows["method"][0] == "deepshap"
+    assert rows["method"][0] == "expected-gradients"
     assert_marks_the_spots(out, maps)
     with Image.open(path := out / maps["overlay"][0]) as overlay, Image.open(photo) as original:
         assert not overlay.info and b"4711" not in path.read_bytes()
@@ -60,16 +60,16 @@ def test_the_predicted_classes_are_drawn_on_the_photograph(model, photo, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("kinds", "preprocessing", "default"),
+    ("kinds", "preprocessing", "method"),
     [
+        (["registers"], {}, None),
         (["registers"], {}, "grad-cam"),
         (["resnet", "pooled"], {"zoom": 1.15, "views": "six"}, "grad-cam"),
     ],
 )
-def test_each_backbone_gets_a_fitting_default(kinds, preprocessing, default, photo, tmp_path):
+def test_transformers_and_ensembles_are_explained(kinds, preprocessing, method, photo, tmp_path):
     folder = write_folder(tmp_path / "model", *kinds, **preprocessing)
-    rows, maps = explained(folder, photo, out := tmp_path / "out", classes=list(PLACES))
-    assert rows["method"][0] == default
+    _, maps = explained(folder, photo, out := tmp_path / "out", method=method, classes=list(PLACES))
     assert_marks_the_spots(out, maps)
 
 
@@ -173,7 +173,7 @@ def test_failed_inputs_keep_their_rows_and_earlier_results_are_safe(cli, model, 
         ({"classes": "bleu"}, "Did you mean 'blue'"),
         ({"method": "lime"}, "not one of cam"),
         ({"method": "relprop"}, "RELPROP cannot explain shallow_resnet"),
-        ({"background": "eye.jpg"}, "--background is for"),
+        ({"method": "cam", "background": "eye.jpg"}, "--background is for"),
         ({"method": "deepshap", "background": "broken.jpg"}, "background picture broken.jpg"),
         ({"steps": 0}, "--steps"),
         ({"max_side": 0}, "--max-side"),

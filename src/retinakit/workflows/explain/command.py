@@ -10,6 +10,7 @@ import numpy as np
 from retinakit.attribution.choices import (
     ADDITIVE,
     DEFAULT_MAX_SIDE,
+    DEFAULT_METHOD,
     DEFAULT_STEPS,
     AttributionMethod,
 )
@@ -67,8 +68,8 @@ def explain(
 ) -> Written:
     """Write an overlay and a raw map for each input and class, and a row for each input.
 
-    `classes` defaults to those predicted, and `method` to the best that fits. DeepSHAP and
-    expected gradients compare with the `background` pictures, or else with blurred copies; `steps`
+    `classes` defaults to those predicted, and `method` to expected gradients. These and
+    DeepSHAP compare with the `background` pictures, or else with blurred copies; `steps`
     is the number of gradients on the way to each. Pictures are reduced to `max_side` pixels.
     """
     require_training("Explaining")
@@ -81,7 +82,7 @@ def explain(
     folder, out = model_folder(str(model)) or Path(model), Path(out)
     sources = as_sources(paths, image=image, images=images)
     card, scans = Card.read(folder), collect_scans(sources, slices)
-    chosen = as_names(classes)
+    chosen, method = as_names(classes), method or DEFAULT_METHOD
     for name in chosen:
         readout_of(card, name)
     others = [] if background is None else collect_scans(background, "middle")
