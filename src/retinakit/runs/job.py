@@ -10,7 +10,7 @@ from retinakit.clinical.identity import Identity
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.oct import picture_of
-from retinakit.models.card import model_folder
+from retinakit.models.card import NAMED_MODELS, model_folder
 from retinakit.runs.scans import attempted
 
 CRASHED = "cannot be read: it crashed every process that tried"
@@ -73,7 +73,7 @@ class BatchJob(Hashable, Protocol):
 
 def portable(model: str) -> str:
     """A name for the model that means the same from any working folder, such as a worker's."""
-    if model == "bundled":
+    if model in NAMED_MODELS:
         return model
     path = model_folder(model) or Path(model)
     # As for `model_folder`, a folder that merely shares a backbone's name is not meant.

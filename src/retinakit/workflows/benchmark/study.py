@@ -89,7 +89,7 @@ class Study(Settings):
         source = _found(folder, self.recipe) if (folder / self.recipe).is_file() else self.recipe
         recipe = read_recipe(source, **self.changes)
         if not isinstance(recipe, Recipe):
-            raise RetinakitError(f"The recipe {self.recipe} trains a screener, not a backbone.")
+            raise RetinakitError(f"The recipe {self.recipe} trains no classifier or regressor.")
         return recipe.model_copy(update={"backbones": [backbone]})
 
 
