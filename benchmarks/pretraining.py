@@ -31,7 +31,7 @@ from retinakit.training.devices import describe_device, device, mixed_precision
 from retinakit.training.loop import fit
 from retinakit.training.optimizer import build_optimizer
 from retinakit.training.pretraining.batches import UnlabelledBatches
-from retinakit.training.pretraining.pictures import Pictures, packed
+from retinakit.training.pretraining.pictures import PictureCache, packed
 from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
@@ -73,7 +73,7 @@ def pretraining(name: str, paths: list[Path], squares, batch: int, work: Path) -
         noise = torch.rand(batch, theirs.views.patches, device=pixels.device)
         return theirs({"large": pixels[:, None], "noise": noise})
 
-    pictures, keys = Pictures(work / "pictures"), [bytes(n) for n in range(len(paths))]
+    pictures, keys = PictureCache(work / "pictures"), [bytes(n) for n in range(len(paths))]
     pictures.add(zip(keys, map(packed, squares), strict=True))
     numbers = np.array(pictures.numbers(keys))
     plan = StepPlan(batch, 1, 1, len(paths) // batch, ENDLESS, warm_up=0, learning_rate=1e-4)

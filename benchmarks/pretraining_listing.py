@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from retinakit.imaging.preprocessing import Preprocessing
-from retinakit.training.pretraining.pictures import Pictures
+from retinakit.training.pretraining.pictures import PictureCache
 from retinakit.workflows.pretrain.cache import picture_keys
 from retinakit.workflows.pretrain.corpus import collect_corpus
 
@@ -25,7 +25,7 @@ def main(files: int) -> None:
         start, before = time.process_time(), psutil.Process().memory_info().rss
         corpus = collect_corpus([Path(folder, "images")], slices="middle", label=None, ours=[])
         keys = list(picture_keys(corpus.items, Preprocessing(size=256)))
-        Pictures(Path(folder, "pictures")).numbers(keys)
+        PictureCache(Path(folder, "pictures")).numbers(keys)
         seconds, size = time.process_time() - start, psutil.Process().memory_info().rss - before
     print(f"{len(keys):,} files: {seconds:.1f} s of processor time, {size / 1e6:.0f} MB")
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
-from retinakit.workflows.pretrain.run import Request, carry_out
+from retinakit.workflows.pretrain.run import PretrainingRequest, carry_out
 
 VIT = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 # At this size, a hundred steps are too few to match the papers' small and wildly coloured crops.
@@ -42,7 +42,7 @@ def main() -> None:
     for method in options.methods:
         settings = {"method": method, "size": 64, "batch": 32, **RUNS[method]}
         out, start = options.out / method, time.process_time()
-        request = Request([options.data], out, cache=options.out, say=lambda _: None)
+        request = PretrainingRequest([options.data], out, cache=options.out, say=lambda _: None)
         carry_out(request, read_pretraining_recipe(settings))
         history = pd.read_csv(out / "history.csv")
         losses, checks = history["loss"].dropna(), history.dropna(subset="effective_rank")

@@ -14,8 +14,8 @@ from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.training.loop import fit
 from retinakit.training.pretraining.batches import UnlabelledBatches
 from retinakit.training.pretraining.cost import Memory
-from retinakit.training.pretraining.monitor import Sample, effective_rank, spread
-from retinakit.training.pretraining.pictures import Pictures, packed
+from retinakit.training.pretraining.monitor import MonitorSample, effective_rank, spread
+from retinakit.training.pretraining.pictures import PictureCache, packed
 from retinakit.training.pretraining.plan import Planner
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
@@ -28,7 +28,10 @@ AMPLE, HOW = Memory(free=10**12, fixed=0), Preprocessing(size=48, method="field"
 
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory):
-    store, rng = Pictures(tmp_path_factory.mktemp("cache") / "pictures"), np.random.default_rng(0)
+    store, rng = (
+        PictureCache(tmp_path_factory.mktemp("cache") / "pictures"),
+        np.random.default_rng(0),
+    )
     keys = [bytes([n]) for n in range(16)]
     assert not any(store.numbers(keys))
     store.add((key, packed(photograph(KINDS[key[0] % 3], rng, 56))) for key in keys)
@@ -173,7 +176,7 @@ def test_the_monitor_sees_collapse_and_ignores_a_patients_other_eye():
     labels, looks = patients % 2, rng.normal(size=(100, 64))[patients]
 
     def accuracy(features, groups):
-        sample = Sample([], list(map(str, labels)), list(groups))
+        sample = MonitorSample([], list(map(str, labels)), list(groups))
         return sample.figures(features)["neighbour_accuracy"]
 
     assert accuracy(looks, range(200)) == 1

@@ -4,7 +4,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from retinakit.training.pretraining.recipe import read_pretraining_recipe
-from retinakit.workflows.pretrain.run import Request, carry_out
+from retinakit.workflows.pretrain.run import PretrainingRequest, carry_out
 from tests.training.toy import read
 
 METHODS = ("mae", "simclr", "swav", "dino", "moco")
@@ -24,7 +24,7 @@ def tiny(method="mae", **changes):
 def run(data, out, recipe, **options):
     """Without plots, which would take longer than the training."""
     with patch("matplotlib.figure.Figure.savefig"):
-        return carry_out(Request([Path(data)], Path(out), **options), recipe)
+        return carry_out(PretrainingRequest([Path(data)], Path(out), **options), recipe)
 
 
 def losses(out):

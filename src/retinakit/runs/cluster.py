@@ -51,13 +51,13 @@ class Cluster:
         job: BatchJob,
         work: Work,
         positions: Iterable[int],
-        task_at: Callable[[int], BatchItem],
+        item_at: Callable[[int], BatchItem],
     ) -> Generator[tuple[int, ItemResult], None, None]:
         """Each position's result, in any order. `work` is the job as loaded here."""
         on_worker = partial(_on_worker, job, work.fingerprint)
 
         def call_for(position: int) -> tuple[int, Callable[[], ItemResult]]:
-            return position, partial(on_worker, task_at(position))
+            return position, partial(on_worker, item_at(position))
 
         # Or workers too small for the model would die on every file in turn.
         if self._alone(on_worker) is None:
@@ -69,7 +69,7 @@ class Cluster:
                     lost.append(position)
                 else:
                     # Tried again here: the fault may be the worker's, such as a missing decoder.
-                    yield position, work.attempt(task_at(position)) if result.error else result
+                    yield position, work.attempt(item_at(position)) if result.error else result
         # Dask gives up on every task that dying workers held, so only a run alone shows the cause.
         for position, call in map(call_for, lost):
             yield position, self._alone(call) or ItemResult(error=CRASHED)
@@ -130,20 +130,20 @@ class Cluster:
             ) from error
 
 
-def _on_worker(job: BatchJob, fingerprint: str, task: BatchItem | None = None) -> ItemResult:
-    """Run a task, if the worker sees the same file as the sender. With no task, only load."""
+def _on_worker(job: BatchJob, fingerprint: str, item: BatchItem | None = None) -> ItemResult:
+    """Run an item, if the worker sees the same file as the sender. With no item, only load."""
     try:
         with _LOADING:
             work = _loaded(job, fingerprint)
-        if task is None:
+        if item is None:
             return ItemResult()
-        if task.checksum is None:
+        if item.checksum is None:
             return ItemResult(error="cannot be read on the machine that sent it")
-        found = _volume_checksum(task.path, task.checksum) if task.slice else None
-        if found != task.checksum and (found := checksum_or_none(task.path)) != task.checksum:
+        found = _volume_checksum(item.path, item.checksum) if item.slice else None
+        if found != item.checksum and (found := checksum_or_none(item.path)) != item.checksum:
             fault = "cannot read" if found is None else "has another file at"
-            raise RetinakitError(f"it {fault} {task.path}.")
-        return work.attempt(task)
+            raise RetinakitError(f"it {fault} {item.path}.")
+        return work.attempt(item)
     except RetinakitError as error:
         raise RetinakitError(
             f"A worker on {socket.gethostname()} cannot be used: {error} "

@@ -58,9 +58,9 @@ class Work:
         """Text that differs between any two versions, models or options."""
         return f"retinakit {version('retinakit')}, {self.deciding}"
 
-    def attempt(self, task: BatchItem) -> ItemResult:
+    def attempt(self, item: BatchItem) -> ItemResult:
         """Run on one picture. A fault of that picture becomes its result's error."""
-        result = attempted(lambda: self.run(task))
+        result = attempted(lambda: self.run(item))
         return ItemResult(error=str(result)) if isinstance(result, UnreadableImageError) else result
 
 

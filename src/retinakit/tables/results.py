@@ -1,4 +1,4 @@
-"""Read a table that a command wrote as a DataFrame, for its Python twin."""
+"""Read a table that a command wrote as a DataFrame, for its Python function."""
 
 from pathlib import Path
 

@@ -23,7 +23,7 @@ _ODS_REPEATS = re.compile(rb"-repeated=.(\d+)")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Worksheet:
     """A sheet's cells as text, from A1."""
 
     rows: list[list[str]]
@@ -38,7 +38,7 @@ class Sheet:
                     row[column] = self.rows[top][column]
 
 
-def read_sheets(path: Path) -> Iterator[Sheet]:
+def read_sheets(path: Path) -> Iterator[Worksheet]:
     """Each sheet in turn."""
     if zipfile.is_zipfile(path):
         _check_archive(path)
@@ -51,7 +51,7 @@ def read_sheets(path: Path) -> Iterator[Sheet]:
                 [] if row.count("") == len(row) else list(map(typed_text, row))
                 for row in sheet.to_python(skip_empty_area=False)
             ]
-            yield Sheet(rows, sheet.merged_cell_ranges if mergeable else [])
+            yield Worksheet(rows, sheet.merged_cell_ranges if mergeable else [])
 
 
 def typed_text(value: object) -> str:

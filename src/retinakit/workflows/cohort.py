@@ -12,7 +12,7 @@ import pandas as pd
 
 from retinakit.datasets.cohorts.codes import Codes
 from retinakit.datasets.cohorts.records import read_events, read_scans
-from retinakit.datasets.cohorts.selection import Cohort, Step, read_horizon
+from retinakit.datasets.cohorts.selection import Cohort, Exclusion, read_horizon
 from retinakit.datasets.listing import SPLITS, standard_splits
 from retinakit.errors import RetinakitError
 from retinakit.files import StrPath
@@ -33,7 +33,7 @@ class CohortSummary:
 
     table: pd.DataFrame
     """The rows of `cohort.csv`, with paths that lead from the working folder."""
-    steps: list[Step]
+    steps: list[Exclusion]
     notes: list[str]
 
     def __str__(self) -> str:
@@ -100,7 +100,7 @@ def cohort(
     return CohortSummary(table, chosen.steps, _notes(chosen.scans, outcome, end))
 
 
-def _write(output: Output, table: pd.DataFrame, steps: Sequence[Step]) -> None:
+def _write(output: Output, table: pd.DataFrame, steps: Sequence[Exclusion]) -> None:
     @cache
     def from_out(folder: Path) -> Path:
         with suppress(ValueError):  # on another drive
@@ -143,7 +143,7 @@ def _dataset_table(typed: pd.DataFrame, chosen: pd.DataFrame, folder: Path) -> p
     return table.assign(label=chosen["label"], split=chosen["split"]).reset_index(drop=True)
 
 
-def _flow(steps: Sequence[Step]) -> str:
+def _flow(steps: Sequence[Exclusion]) -> str:
     lines = [f"{'Patients':<38}{'excluded':>9}{'left':>9}"]
     lines += [f"{s.step:<38}{s.patients_excluded:>9}{s.patients_left:>9}" for s in steps]
     return "\n".join(lines)

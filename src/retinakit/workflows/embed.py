@@ -84,8 +84,8 @@ class _Embedding:
     def load(self, *, concurrent: bool) -> Work:
         encode, fingerprint = self.encoder(concurrent=concurrent)
 
-        def run(task: BatchItem) -> ItemResult:
-            return ItemResult(encode(task.source).astype(_STORED).tobytes())
+        def run(item: BatchItem) -> ItemResult:
+            return ItemResult(encode(item.source).astype(_STORED).tobytes())
 
         return Work(run, f"model {fingerprint}{', on whole pictures' * (not self.fundus)}")
 

@@ -19,7 +19,7 @@ from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.training.backbones.catalogue import find_backbone
 from retinakit.training.pretraining import cost, session
 from retinakit.training.pretraining.batches import UnlabelledBatches
-from retinakit.training.pretraining.pictures import Pictures
+from retinakit.training.pretraining.pictures import PictureCache
 from retinakit.workflows.pretrain import cache as pretrain_cache
 from retinakit.workflows.pretrain import run as pretrain_run
 from retinakit.workflows.pretrain.corpus import collect_corpus
@@ -194,7 +194,7 @@ def test_a_table_that_cannot_be_followed_lets_no_test_image_in(tmp_path):
 
 
 def test_the_cache_resumes_and_follows_the_files(table, tmp_path, monkeypatch, decoded):
-    folder, add = shutil.copytree(table.parent / "images", tmp_path / "images"), Pictures.add
+    folder, add = shutil.copytree(table.parent / "images", tmp_path / "images"), PictureCache.add
 
     def interrupted(self, jpegs):
         add(self, jpegs)
@@ -202,7 +202,7 @@ def test_the_cache_resumes_and_follows_the_files(table, tmp_path, monkeypatch, d
 
     monkeypatch.setattr(pretrain_cache, "_PER_SAVE", 10)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Pictures, "add", interrupted)
+        patch.setattr(PictureCache, "add", interrupted)
         run(folder, tmp_path / "out", tiny(), cache=tmp_path / "cache")
     saved = sorted(path.name for path in folder.iterdir())[:10]
     shutil.copy(folder / "9.png", folder / saved[0])

@@ -18,7 +18,7 @@ _UNITS = {"d": "days", "w": "weeks", "m": "months", "y": "years"}
 
 
 @dataclass(frozen=True)
-class Step:
+class Exclusion:
     """One row of exclusions.csv."""
 
     step: str
@@ -41,7 +41,7 @@ class Cohort:
 
     def __init__(self, scans: pd.DataFrame, events: pd.DataFrame) -> None:
         self.scans, self._events = scans, events
-        self.steps = [Step("All scans", 0, 0, scans["patient"].nunique(), len(scans))]
+        self.steps = [Exclusion("All scans", 0, 0, scans["patient"].nunique(), len(scans))]
         # Taken before any exclusion: a visit that is not used still shows that they were seen.
         self._last_seen = pd.concat([scans, events]).groupby("patient")["date"].max()
         self._stated_end = scans.groupby("patient")["follow_up_end"].max()
@@ -142,4 +142,4 @@ class Cohort:
         self.scans = self.scans[~unwanted[self.scans.index]]
         before, patients, scans = self.steps[-1], self.scans["patient"].nunique(), len(self.scans)
         lost = before.patients_left - patients, before.scans_left - scans
-        self.steps.append(Step(step, *lost, patients, scans))
+        self.steps.append(Exclusion(step, *lost, patients, scans))

@@ -6,7 +6,7 @@ from numpy.random import default_rng
 from numpy.typing import NDArray
 
 from retinakit.training.loop import Batch
-from retinakit.training.pretraining.pictures import Pictures
+from retinakit.training.pretraining.pictures import PictureCache
 from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.views import RandomViews
 from retinakit.training.processes import start_accelerator
@@ -17,7 +17,7 @@ class UnlabelledBatches:
 
     def __init__(
         self,
-        pictures: Pictures,
+        pictures: PictureCache,
         numbers: NDArray[np.int64],
         views: RandomViews,
         plan: StepPlan,

@@ -10,7 +10,7 @@ _NEIGHBOURS, _TEMPERATURE = 20, 0.07
 
 
 @dataclass(frozen=True)
-class Sample:
+class MonitorSample:
     """The training images whose features are monitored."""
 
     numbers: list[int]

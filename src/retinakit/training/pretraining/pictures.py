@@ -31,7 +31,7 @@ def unpacked(jpeg: bytes) -> RGB:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class PictureCache:
     """The cache of preprocessed pictures. Threads and forked processes may share it."""
 
     path: Path

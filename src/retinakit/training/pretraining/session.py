@@ -28,8 +28,8 @@ from retinakit.training.pretraining.batches import UnlabelledBatches
 from retinakit.training.pretraining.joint import JOINT_METHODS
 from retinakit.training.pretraining.mae import MaskedAutoencoder
 from retinakit.training.pretraining.method import PretrainingMethod
-from retinakit.training.pretraining.monitor import Sample
-from retinakit.training.pretraining.pictures import Pictures, unpacked
+from retinakit.training.pretraining.monitor import MonitorSample
+from retinakit.training.pretraining.pictures import PictureCache, unpacked
 from retinakit.training.pretraining.plan import StepPlan
 from retinakit.training.pretraining.recipe import JointRecipe, MaeRecipe, PretrainingRecipe
 from retinakit.training.pretraining.shared_norm import share_batch_norm
@@ -73,12 +73,12 @@ class Session:
     method: PretrainingMethod
     recipe: PretrainingRecipe
     plan: StepPlan
-    pictures: Pictures
+    pictures: PictureCache
     numbers: NDArray[np.int64]
     checkpoint: Path
     steps_per_checkpoint: int
 
-    def run(self, sample: Sample, say: Callable[[str], object]) -> History:
+    def run(self, sample: MonitorSample, say: Callable[[str], object]) -> History:
         """Train or resume, and monitor the `sample`'s features."""
         plan = self.plan
         affordable = plan.steps * plan.batch // (_TRAINED_PER_MONITORED * len(sample.numbers) or 1)
@@ -155,7 +155,7 @@ class Session:
         optimizer.register_step_post_hook(lambda *_: method.after_update())
         return optimizer
 
-    def _check(self, sample: Sample) -> dict[str, float]:
+    def _check(self, sample: MonitorSample) -> dict[str, float]:
         if not sample.numbers:
             return {}
         squares = np.stack([unpacked(jpeg) for jpeg in self.pictures.jpegs(sample.numbers)])

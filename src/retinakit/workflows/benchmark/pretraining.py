@@ -17,7 +17,7 @@ from retinakit.tables.source import Source
 from retinakit.training.files import stamp, written_whole
 from retinakit.training.pretraining.recipe import PretrainingRecipe
 from retinakit.workflows.benchmark.runs import Shared
-from retinakit.workflows.pretrain.run import Request, carry_out
+from retinakit.workflows.pretrain.run import PretrainingRequest, carry_out
 
 _SEARCHED_AT_ONCE = 50_000  # fingerprints take about 10 kB each
 
@@ -39,7 +39,9 @@ def pretrain_for_study(
         found = pd.DataFrame({"image": copies, "split": "test"})
         listed = pd.concat([listed, found], ignore_index=True)
     listing = Source(dataset.source.with_name(f"{dataset.source.stem}-training-rows"), listed)
-    request = Request([listing, *unlabelled], out, cache=cache, device=shared.device, say=say)
+    request = PretrainingRequest(
+        [listing, *unlabelled], out, cache=cache, device=shared.device, say=say
+    )
     # The study has claimed `out`.
     carry_out(replace(request, overwrite=True, keep_finished=True), recipe)
 

@@ -23,8 +23,8 @@ from retinakit.reports.pretraining import duration
 from retinakit.runs.scans import each_scan
 from retinakit.runs.store import ABSENT
 from retinakit.training.folder import training_source
-from retinakit.training.pretraining.monitor import Sample
-from retinakit.training.pretraining.pictures import Pictures, packed
+from retinakit.training.pretraining.monitor import MonitorSample
+from retinakit.training.pretraining.pictures import PictureCache, packed
 from retinakit.workflows.pretrain.corpus import Corpus, Item
 
 _PER_SAVE = 256
@@ -39,7 +39,7 @@ class Cached:
     """Of the readable images' pictures."""
     skipped: list[tuple[str, str]]
     """The other images, and why."""
-    sample: Sample
+    sample: MonitorSample
     sources: dict[str, TrainingSource]
     notes: list[str]
 
@@ -62,7 +62,7 @@ def picture_keys(items: Sequence[Item], preprocessing: Preprocessing) -> Iterato
 def fill_cache(
     corpus: Corpus,
     preprocessing: Preprocessing,
-    pictures: Pictures,
+    pictures: PictureCache,
     *,
     monitored: int,
     say: Callable[[str], object],
@@ -112,13 +112,13 @@ def require_space(folder: Path, size: float, purpose: str, option: str) -> None:
 
 def _sample(
     corpus: Corpus, items: Sequence[Item], numbers: NDArray[np.int64], count: int
-) -> Sample:
+) -> MonitorSample:
     """Of the labelled images, if their labels are classes; otherwise of all."""
     order = np.random.default_rng(0).permutation(len(items)).tolist()
     rows = list(islice((row for row in order if items[row].file in corpus.labels), count))
     files = [items[row].file for row in rows]
     labels = [corpus.labels[file] for file in files]
     if len(rows) < _FEWEST_LABELLED or not 2 <= len(set(labels)) <= len(rows) / 2:
-        return Sample(numbers[order[:count]].tolist(), [], [])
+        return MonitorSample(numbers[order[:count]].tolist(), [], [])
     groups, _ = pd.factorize(np.array([corpus.groups.get(file, file) for file in files], object))
-    return Sample(numbers[rows].tolist(), labels, groups.tolist())
+    return MonitorSample(numbers[rows].tolist(), labels, groups.tolist())

@@ -45,7 +45,7 @@ def pretrain(
     uses. Images of a val or test split are never trained on.
     """
     require_training("Pretraining")
-    from retinakit.workflows.pretrain.run import Request, carry_out
+    from retinakit.workflows.pretrain.run import PretrainingRequest, carry_out
 
     changes = {
         "method": method,
@@ -56,7 +56,7 @@ def pretrain(
         "batch": batch,
         "seed": seed,
     }
-    request = Request(
+    request = PretrainingRequest(
         as_sources(paths, image=image, images=images),
         Path(out),
         accumulate=accumulate,

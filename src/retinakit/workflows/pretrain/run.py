@@ -24,7 +24,7 @@ from retinakit.training.files import file_stamps
 from retinakit.training.memory import reusing_memory
 from retinakit.training.pretraining.cost import SMALLER, measure_memory, seconds_per_image
 from retinakit.training.pretraining.method import PretrainingMethod
-from retinakit.training.pretraining.pictures import PICTURES, Pictures
+from retinakit.training.pretraining.pictures import PICTURES, PictureCache
 from retinakit.training.pretraining.plan import Planner
 from retinakit.training.pretraining.recipe import PretrainingRecipe
 from retinakit.training.pretraining.session import Session, build_method, starting_backbone
@@ -49,7 +49,7 @@ _SECONDS_PER_CHECKPOINT, _CHECKPOINT_BYTES_A_SECOND = 60, 1e7
 
 
 @dataclass(frozen=True)
-class Request:
+class PretrainingRequest:
     """The arguments of `pretrain` that are not the recipe's."""
 
     paths: Sequence[SourceLike]
@@ -65,10 +65,10 @@ class Request:
     """Do nothing if `out` holds the result of this very run."""
 
     @property
-    def pictures(self) -> Pictures:
+    def pictures(self) -> PictureCache:
         """The cache of preprocessed images."""
         # Not in `work`, which is emptied when the settings change.
-        return Pictures((self.cache or self.out / "cache") / PICTURES)
+        return PictureCache((self.cache or self.out / "cache") / PICTURES)
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Pretrained(os.PathLike[str]):
     __str__ = __fspath__
 
 
-def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
+def carry_out(request: PretrainingRequest, recipe: PretrainingRecipe) -> Pretrained:
     """Pretrain as requested, or resume."""
     advice = f"Raise --accumulate. {SMALLER}"
     with reusing_memory(), using_device(request.device, advice), write_errors(request.out):
@@ -100,7 +100,7 @@ def carry_out(request: Request, recipe: PretrainingRecipe) -> Pretrained:
         return _pretrain(request, recipe)
 
 
-def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
+def _pretrain(request: PretrainingRequest, recipe: PretrainingRecipe) -> Pretrained:
     out = request.out
     if request.accumulate is not None and request.accumulate < 1:
         raise RetinakitError("--accumulate must be 1 or more.")
@@ -156,7 +156,7 @@ def _pretrain(request: Request, recipe: PretrainingRecipe) -> Pretrained:
 class _Files:
     """The list of files, which only the first process holds, and only until they are cached."""
 
-    def __init__(self, request: Request, recipe: PretrainingRecipe) -> None:
+    def __init__(self, request: PretrainingRequest, recipe: PretrainingRecipe) -> None:
         self._request, self._recipe, self._corpus = request, recipe, Corpus()
 
     def list_images(self) -> tuple[bool, int]:
@@ -200,7 +200,7 @@ def _preprocessing(backbone: Backbone, recipe: PretrainingRecipe, fundus: bool) 
 
 
 def _estimate(
-    request: Request, recipe: PretrainingRecipe, method: PretrainingMethod, images: int
+    request: PretrainingRequest, recipe: PretrainingRecipe, method: PretrainingMethod, images: int
 ) -> tuple[Planner, float]:
     """Says what is about to happen. Also gives the seconds that an image adds to a step."""
     on_cpu, processes = device().type == "cpu", start_accelerator().num_processes

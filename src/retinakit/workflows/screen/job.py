@@ -37,10 +37,10 @@ class ScreeningJob:
         """Load the screener."""
         screener = Screener(self.folder, concurrent=concurrent)
 
-        def run(task: BatchItem) -> ItemResult:
-            result = screener.screen(task.path, name="", identity=task.identity)
+        def run(item: BatchItem) -> ItemResult:
+            result = screener.screen(item.path, name="", identity=item.identity)
             record = result.record()
-            record["row"] |= screener.calibration_cells(result, task.path)
+            record["row"] |= screener.calibration_cells(result, item.path)
             lines = record, pictures_of(result) if self.with_pictures else None
             return ItemResult("\n".join(map(json.dumps, lines)).encode(), result.error)
 
