@@ -1,10 +1,12 @@
+"""The `evaluate` command."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 
 Truth = Annotated[
     Path | None, typer.Option(help="A table, or class folders, of true labels.", metavar="TABLE")
@@ -24,6 +26,7 @@ Positive = Annotated[
 
 
 def evaluate(
+    context: typer.Context,
     predictions: Annotated[list[Path], typer.Argument(help="Tables; several are compared.")],
     out: Out,
     truth: Truth = None,
@@ -35,8 +38,9 @@ def evaluate(
     by: Annotated[
         list[str] | None, typer.Option(help="Break the figures down by a column.", metavar="COL")
     ] = None,
-    reader: Annotated[
-        list[str] | None, typer.Option(help="A column of a human reader's labels.", metavar="COL")
+    readers: Annotated[
+        list[str] | None,
+        typer.Option("--reader", help="A column of a human reader's labels.", metavar="COL"),
     ] = None,
     prevalence: Annotated[
         float | None, typer.Option(help="Give predictive values at this prevalence, as 0.05.")
@@ -58,26 +62,5 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure predictions against true labels, with intervals and paired tests."""
-    result = retinakit.evaluate(
-        predictions,
-        out=out,
-        truth=truth,
-        label=label,
-        target=target,
-        split=split,
-        per=per,
-        by=by or (),
-        readers=reader or (),
-        positive=positive or (),
-        prevalence=prevalence,
-        correction=correction,
-        validation=validation or (),
-        model=model,
-        image=image or (),
-        images=images,
-        pictures=pictures,
-        draws=draws,
-        seed=seed,
-        overwrite=overwrite,
-    )
+    result = retinakit.evaluate(**given(context))
     typer.echo(f"{result}\nWritten to {out}.")

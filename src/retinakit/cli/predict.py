@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, Scheduler
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, Scheduler, given
 from retinakit.cli.train import Slices
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ _PROBLEMS_SHOWN = 20
 
 
 def predict(
+    context: typer.Context,
     model: Annotated[str, typer.Argument(help="A model folder, bundled or bundled-measuring.")],
     paths: Images,
     out: Out,
@@ -28,17 +29,7 @@ def predict(
     scheduler: Scheduler = None,
 ) -> None:
     """Apply a trained model to new images."""
-    written = retinakit.predict(
-        model,
-        paths,
-        out=out,
-        image=image or (),
-        images=images,
-        slices=slices,
-        overwrite=overwrite,
-        scheduler=scheduler,
-    )
-    conclude(written)
+    conclude(retinakit.predict(**given(context)))
 
 
 def conclude(written: "Written") -> None:

@@ -1,4 +1,4 @@
-"""The command `retinakit train`."""
+"""The `train` command."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import retinakit
-from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite
+from retinakit.cli.options import ImageColumns, ImageFolder, Out, Overwrite, given
 
 Slices = Annotated[Literal["middle", "all"], typer.Option(help="Which slices of OCT volumes.")]
 Backbone = Annotated[
@@ -20,6 +20,7 @@ Device = Annotated[
 
 
 def train(
+    context: typer.Context,
     data: Annotated[Path, typer.Argument(help="A table of images and labels, or class folders.")],
     out: Out,
     label: Annotated[
@@ -57,23 +58,5 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on your own labels. Run it again to go on after an interruption."""
-    retinakit.train(
-        data,
-        out=out,
-        label=label or (),
-        image=image or (),
-        images=images,
-        task=task,
-        backbone=backbone,
-        recipe=recipe,
-        seed=seed,
-        minutes=minutes,
-        folds=folds,
-        mapping=mapping,
-        slices=slices,
-        cache=cache,
-        device=device,
-        overwrite=overwrite,
-        say=typer.echo,
-    )
+    retinakit.train(**given(context), say=typer.echo)
     typer.echo(f"Written to {out}.")
