@@ -17,7 +17,7 @@ from retinakit.attribution.choices import (
     AttributionMethod,
     UnfitMethodError,
 )
-from retinakit.attribution.methods import Attribute, attributor
+from retinakit.attribution.methods import attributor
 from retinakit.attribution.references import background_references, blurred_references
 from retinakit.attribution.targets import readout_of
 from retinakit.errors import RetinakitError
@@ -28,7 +28,6 @@ from retinakit.imaging.preprocessing import Preprocessing
 from retinakit.models.card import Card
 from retinakit.training.backbones.catalogue import rebuild_network
 from retinakit.training.devices import device
-from retinakit.training.network import Network
 
 
 @dataclass(frozen=True)
@@ -44,18 +43,32 @@ class Explanation:
     """For an additive method, whose map adds up to `score` less this."""
 
 
-@dataclass(frozen=True)
 class _Member:
-    architecture: str
-    network: Network
-    preprocessing: Preprocessing
+    """One network of the model, with the method's function for it."""
 
-    def attributor(self, method: AttributionMethod, steps: int) -> Attribute:
+    def __init__(self, folder: Path, name: str, method: AttributionMethod, steps: int) -> None:
+        graph = Card.read(folder).graphs[name]
+        self.how, self.network = graph.preprocessing, rebuild_network(folder, name).to(device())
         try:
-            return attributor(method, self.network, self.preprocessing.size, steps=steps)
+            self.attribute = attributor(method, self.network, self.how.size, steps=steps)
         except UnfitMethodError as error:
-            cause = f"{TITLES[method]} cannot explain {self.architecture}: {error}"
+            cause = f"{TITLES[method]} cannot explain {graph.architecture}: {error}"
             raise UnfitMethodError(cause) from None
+
+    def explain(self, readout: Tensor, squares: Sequence[RGB], placement: Placement) -> Explanation:
+        # Each is (views, size, size, 3).
+        inputs = [torch.from_numpy(self.how.inputs(each)).to(readout.device) for each in squares]
+        with torch.no_grad():
+            score, *others = (float((self.network(x) @ readout).mean()) for x in inputs)
+        views = [self.attribute(own, readout, rest) for own, *rest in zip(*inputs, strict=True)]
+        shares = merge_views(torch.stack(views).detach().cpu().numpy(), self.how)
+        magnitude = np.abs(shares)
+        return Explanation(
+            placement.on_picture(shares),
+            float(magnitude[~placement.seen].sum() / (magnitude.sum() or 1)),
+            score,
+            float(np.mean(others)) if others else None,
+        )
 
 
 class Explainer:
@@ -76,19 +89,11 @@ class Explainer:
             raise RetinakitError(f"--background is for --method {' or '.join(ADDITIVE)}.")
         if steps < 2:
             raise RetinakitError(f"--steps must be at least 2, not {steps}.")
-        self.card = Card.read(folder)
-        graphs = {name: self.card.graphs[name] for name in self.card.members}
-        self._members = [
-            _Member(
-                graph.architecture, rebuild_network(folder, name).to(device()), graph.preprocessing
-            )
-            for name, graph in graphs.items()
-        ]
-        self.method = method
-        self._attributes = [member.attributor(method, steps) for member in self._members]
+        self.card, self.method = Card.read(folder), method
+        self._members = [_Member(folder, name, method, steps) for name in self.card.members]
         self._backgrounds = {
             how: background_references(background, how)
-            for how in {member.preprocessing for member in self._members}
+            for how in {member.how for member in self._members}
         }
 
     def explain(
@@ -101,10 +106,7 @@ class Explainer:
         }
         for name in names:
             readout = readout_of(self.card, name).to(device())
-            parts = [
-                self._explain_member(member, attribute, readout, *prepared[member.preprocessing])
-                for member, attribute in zip(self._members, self._attributes, strict=True)
-            ]
+            parts = [member.explain(readout, *prepared[member.how]) for member in self._members]
             references = [x.reference_score for x in parts if x.reference_score is not None]
             yield Explanation(
                 np.mean([part.shares for part in parts], axis=0),
@@ -119,26 +121,3 @@ class Explainer:
         if self.method not in ADDITIVE:
             return [square]
         return [square, *(self._backgrounds[how] or blurred_references(square, how))]
-
-    def _explain_member(
-        self,
-        member: _Member,
-        attribute: Attribute,
-        readout: Tensor,
-        squares: Sequence[RGB],
-        placement: Placement,
-    ) -> Explanation:
-        how = member.preprocessing
-        # Each is (views, size, size, 3).
-        inputs = [torch.from_numpy(how.inputs(each)).to(readout.device) for each in squares]
-        with torch.no_grad():
-            score, *others = (float((member.network(x) @ readout).mean()) for x in inputs)
-        views = [attribute(own, readout, rest).detach() for own, *rest in zip(*inputs, strict=True)]
-        shares = merge_views(torch.stack(views).cpu().numpy(), how)
-        magnitude = np.abs(shares)
-        return Explanation(
-            placement.on_picture(shares),
-            float(magnitude[~placement.seen].sum() / (magnitude.sum() or 1)),
-            score,
-            float(np.mean(others)) if others else None,
-        )
