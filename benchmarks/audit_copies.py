@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from retinakit.tables.reading import image_path, read_table
+from retinakit.tables.locate import locate
+from retinakit.tables.reading import read_table
 
 KINDS = ("flipped", "rotated", "zoomed", "re-lit", "combined")
 
@@ -15,7 +16,7 @@ def development_rows(folder: Path):
     labels = folder / "labels.csv"
     table = read_table(labels)
     table = table[table["split"] != "test"]
-    return table.assign(path=[image_path(labels, cell) for cell in table["image"]])
+    return table.assign(path=[locate(labels.parent, cell) for cell in table["image"]])
 
 
 def flipped(image, rng):

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinakit.errors import RetinakitError
-from retinakit.tables.locate import find_files
-from retinakit.tables.reading import image_path, read_table
+from retinakit.tables.locate import find_files, locate
+from retinakit.tables.reading import read_table
 from retinakit.tables.spreadsheet import write_table
 
 CLEAN = "image,label,patient\na.jpg,1.0,007\nb.jpg,Rétinite pigmentaire,NA\n"
@@ -222,13 +222,13 @@ def test_faults_are_named(saved, content, message):
 def test_paths_written_on_another_computer(tmp_path, cell):
     (tmp_path / "images").mkdir()
     (tmp_path / "images" / "Left eye.jpg").touch()
-    assert image_path(tmp_path / "t.csv", cell).samefile(tmp_path / "images" / "Left eye.jpg")
-    assert list(find_files(tmp_path, [cell])) == [image_path(tmp_path / "t.csv", cell)]
+    assert locate(tmp_path, cell).samefile(tmp_path / "images" / "Left eye.jpg")
+    assert list(find_files(tmp_path, [cell])) == [locate(tmp_path, cell)]
 
 
 @pytest.mark.parametrize("cell", ["a", "D:\\other clinic\\a.jpg", "b.jpg", "x" * 300, "a\0"])
 def test_a_doubtful_path_is_never_matched_to_another_file(tmp_path, cell):
     for name in ("a.jpg", "a.png"):
         (tmp_path / name).touch()
-    assert image_path(tmp_path / "t.csv", cell) == tmp_path / cell.replace("\\", "/")
+    assert locate(tmp_path, cell) == tmp_path / cell.replace("\\", "/")
     assert list(find_files(tmp_path, [cell])) == [None]

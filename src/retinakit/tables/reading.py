@@ -19,7 +19,6 @@ from python_calamine import CalamineError
 from retinakit.errors import RetinakitError
 from retinakit.files import open_file
 from retinakit.progress import say
-from retinakit.tables.locate import locate
 from retinakit.tables.source import SourceLike, as_source
 from retinakit.tables.spreadsheet import WORKBOOK_SUFFIXES, unguarded
 from retinakit.tables.workbook import read_sheets, typed_text
@@ -67,11 +66,6 @@ def require_columns(path: Path, header: Sequence[str], required: Sequence[str]) 
     if missing := [name for name in required if name not in header]:
         found = ", ".join(filter(None, header)) or "none"
         raise RetinakitError(f"{path} has no column named {missing[0]!r}. Its columns are {found}.")
-
-
-def image_path(table: Path, cell: str) -> Path:
-    """The file that an `image` cell names; relative paths start at the table's folder."""
-    return locate(table.parent, cell)
 
 
 def _block(path: Path, header: list[str], rows: list[list[str]], first: int) -> pd.DataFrame:
