@@ -253,3 +253,11 @@ def test_a_field_centred_on_the_disc_is_graded_but_says_so(screener, shared_data
 def test_a_picture_of_the_disc_alone_gets_no_diagnosis(screener, healthy):
     result = screener.screen(cv2.resize(healthy[490:790, 80:380], (600, 600)))
     assert (result.status, result.findings) == ("not_fundus", ())
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda rgb: rgb[..., [0, 0, 0]] // 14, lambda rgb: cv2.blur(rgb[..., [1, 1, 0]], (90, 90))],
+)
+def test_a_poor_photograph_that_has_lost_its_colour_is_a_retake(spoil, screener, healthy):
+    assert screener.screen(spoil(healthy)).status == "retake"

@@ -13,7 +13,7 @@ from retinakit.errors import RetinakitError, UnreadableImageError
 from retinakit.imaging.crop import CroppedField, load_field
 from retinakit.imaging.decode import ImageSource
 from retinakit.imaging.formats import SEVERAL_PICTURES
-from retinakit.imaging.quality import assess
+from retinakit.imaging.quality import Quality, assess
 from retinakit.models.card import BUNDLED, Card
 from retinakit.screening.disc import Disc
 from retinakit.screening.format1 import Format1Network
@@ -21,6 +21,8 @@ from retinakit.screening.heat import heat_of
 from retinakit.screening.network import Network
 from retinakit.screening.outputs import ScreenerOutputs
 from retinakit.screening.result import Result
+
+_SPOILING = {Note.TOO_DARK, Note.GLARE, Note.BLURRED}
 
 
 @dataclass(frozen=True)
@@ -94,22 +96,17 @@ class Screener:
             )
         if not cropped.field.alone:  # grading one would pass over disease in the other
             return Examination(Result(name, identity, Grade(Status.ERROR), error=SEVERAL_PICTURES))
-        quality, outputs = assess(cropped), None
-        if cropped.other_view:
-            refusal: Note | None = Note.OTHER_VIEW
-        elif not quality.fundus_like:
-            refusal = Note.NOT_COLOUR_FUNDUS
-        else:
-            outputs = self.network(cropped.square, has_rim=cropped.field.has_rim)
-            refusal = outputs.refusal
-        if refusal:
+        quality = assess(cropped)
+        outputs = self.network(cropped.square, has_rim=cropped.field.has_rim)
+        if refusal := _refusal(cropped, quality, outputs):
             refused = Grade(Status.NOT_FUNDUS, notes=(refusal,))
             return Examination(Result(name, identity, refused, picture=cropped.square))
-        assert outputs is not None
 
         calibration, quality = self.card.calibration, quality.with_faults(outputs.faults)
         chances = Probabilities.from_logits(outputs.logits, calibration.temperature, outputs.oedema)
         verdict = grade(chances, calibration.thresholds, quality.faults, clouded=outputs.clouded)
+        if outputs.refusal is Note.NOT_COLOUR_FUNDUS:  # no finding in it could be trusted
+            verdict = Grade(Status.RETAKE, notes=quality.faults)
         disc = outputs.disc
         result = Result(
             name,
@@ -126,6 +123,16 @@ class Screener:
         )
         remarks = [Note.DISC_CENTRED] * outputs.disc_centred
         return Examination(_with_side(result.noting(*remarks, *quality.remarks), outputs), outputs)
+
+
+def _refusal(cropped: CroppedField, quality: Quality, outputs: ScreenerOutputs) -> Note | None:
+    """Why a picture is not one to grade."""
+    if cropped.other_view or outputs.refusal is Note.OTHER_VIEW:
+        return Note.OTHER_VIEW
+    # Too little light, too much or no focus can take the look of a retina from a camera's field.
+    if cropped.field and cropped.field.has_rim and _SPOILING.intersection(quality.faults):
+        return None
+    return outputs.refusal if quality.fundus_like else Note.NOT_COLOUR_FUNDUS
 
 
 def _with_side(result: Result, outputs: ScreenerOutputs) -> Result:

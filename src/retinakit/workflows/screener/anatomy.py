@@ -15,7 +15,8 @@ from retinakit.reports.result_tables import Cell, Table
 from retinakit.screening.disc import filled
 from retinakit.screening.result import Result
 from retinakit.screening.screener import Screener
-from retinakit.stats.estimate import Estimate, exact_share, from_draws
+from retinakit.stats.estimate import Estimate, exact_share
+from retinakit.stats.overlap import dice, mean_of
 from retinakit.stats.resampling import Bootstrap
 from retinakit.workflows.screener.tables import Scored, by_source
 
@@ -51,14 +52,11 @@ def recognition_table(scored: Scored) -> Table:
 def disc_table(scored: Scored) -> Iterator[Table]:
     """Dice of the disc's outline, for the sources that outline it."""
 
-    def dice(example: Example, result: Result) -> list[float]:
+    def overlap(example: Example, result: Result) -> list[float]:
         truth = cropped_marks(example, _SIDE).masks["disc"] > 127
-        if result.disc is None:
-            return [0]
-        found = filled(result.disc.in_picture, _SIDE) > 0
-        return [2 * (found & truth).sum() / (found.sum() + truth.sum())]
+        return [dice(filled(result.disc.in_picture, _SIDE) > 0, truth) if result.disc else 0]
 
-    if rows := _means(scored, "disc", dice):
+    if rows := _means(scored, "disc", overlap):
         caption = "Outlining the optic disc; one that is not found scores 0"
         yield Table("disc", caption, ["Source", "Photographs", "Dice"], rows)
 
@@ -109,7 +107,4 @@ def _means(
 
 
 def _mean(values: Sequence[float]) -> Estimate:
-    means = Bootstrap()(
-        lambda weights: {"mean": np.array(values) @ weights / len(values)}, np.arange(len(values))
-    )["mean"]
-    return from_draws(means[0], means[1:], "")
+    return mean_of(values, np.arange(len(values)), Bootstrap())
