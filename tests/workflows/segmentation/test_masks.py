@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 from PIL import Image
 
 import retinakit
+from retinakit.datasets.segmentation import read_mask
 from retinakit.errors import RetinakitError
 from retinakit.models.card import Card
+from retinakit.models.segmenter import Segmenter
 from retinakit.training.segmentation.recipe import SegmentationRecipe
 
 SHAPE = (80, 110)
@@ -139,3 +142,35 @@ def test_commands_for_classifiers_refuse_the_model(cli, model, table, tmp_path):
     for arguments in (("explain", model, table), ("embed", table, "--backbone", model)):
         code, printed = cli(*arguments, "--out", tmp_path)
         assert code == 2 and "is a segmentation model" in printed
+
+
+def test_the_bundled_model_draws_a_plausible_eye(example_photo, tmp_path):
+    row = retinakit.predict("bundled-measuring", example_photo, out=tmp_path).table.iloc[0]
+    vessel, artery, vein, disc, cup = (
+        read_mask([tmp_path / row[f"{name}_mask"]])
+        for name in ("vessel", "artery", "vein", "disc", "cup")
+    )
+    assert 0.04 < vessel.mean() < 0.15 and not ((artery | vein) & ~vessel).any()
+    assert min(artery.sum(), vein.sum()) > 0.25 * vessel.sum()
+    centre = np.argwhere(disc).mean(axis=0) / disc.shape
+    assert centre == pytest.approx([0.46, 0.16], abs=0.03)
+    assert 0 < cup.sum() < 0.6 * disc.sum() and disc[cup].all()
+
+
+def test_a_cup_is_learnt_round_the_disc_from_masks_and_ratios(example_photo, tmp_path):
+    (source := tmp_path / "eyes").mkdir()
+    blank = np.zeros(Image.open(example_photo).size[::-1], np.uint8)
+    Image.fromarray(cv2.circle(blank, (220, 650), 90, 1, -1)).save(source / "disc.png")
+    shutil.copy(example_photo, source / "copy.jpg")
+    (source / "labels.csv").write_text(
+        "image,split,disc_mask,cup_mask,cdr\n"
+        f"copy.jpg,train,disc.png,disc.png,\n{example_photo},train,,,0.4\n"
+    )
+    part = {"classes": ["disc", "cup"], "region": "disc", "patch": 64, "widths": [4, 4], "steps": 3}
+    recipe = tiny().model_dump() | {"size": 256, "parts": {"disc": part}}
+    recipe = SegmentationRecipe(**recipe | {"sources": {"eyes": {"cup_ratio": "cdr"}}})
+    segmenter = Segmenter(retinakit.train(tmp_path, out=tmp_path / "out", recipe=recipe))
+    square = np.full((256, 256, 3), 99, np.uint8)
+    cup = segmenter.maps(square, np.array([[0.25, 0.25], [0.5, 0.5]]))["cup"]
+    assert cv2.boundingRect((cup > 0).astype(np.uint8)) == (32, 32, 128, 128)
+    assert segmenter.maps(square) == {} and segmenter.card.training_data["eyes"].images == 2

@@ -33,7 +33,7 @@ def new_network(part: Part, preprocessing: Preprocessing, seed: int) -> UNet:
     torch.manual_seed(seed)
     raw = preprocessing.method != "field-local"
     network = UNet(part.widths, len(part.classes), standardise=raw)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    return network.to(memory_format=torch.channels_last)
 
 
 def fit_part(

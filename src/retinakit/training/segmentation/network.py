@@ -47,8 +47,8 @@ class UNet(nn.Module):
             pixels = pixels - pixels.mean(dim=(1, 2), keepdim=True)
             pixels = pixels / (pixels.square().mean(dim=(1, 2), keepdim=True).sqrt() + 2)
         maps, skips = pixels.permute(0, 3, 1, 2), []
-        for level in self.down:
-            maps = level(maps)
+        for block in self.down:
+            maps = block(maps)
             skips.append(maps)
         for level in reversed(range(len(self.up))):
             enlarged = functional.interpolate(self.narrow[level](maps), scale_factor=2.0)

@@ -75,7 +75,7 @@ class Patches:
                 masks[place] = cv2.warpAffine(sample.masks[each], matrix, (side, side))
         return {
             "pixels": self.preprocessing.pixels(_photographed(np.asarray(picture), rng)),
-            "masks": masks / 255,
+            "masks": masks / np.float32(255),
             "known": np.array([each in sample.masks for each in classes], np.float32),
             "cup_ratio": np.array(sample.cup_ratio or 0, np.float32),
         }

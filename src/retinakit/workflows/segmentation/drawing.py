@@ -44,7 +44,7 @@ def framed(source: ImageSource, size: int, *, fundus: bool) -> Framed:
         cropped = load_field(picture, size)
         if cropped.field and not cropped.field.alone:
             raise UnreadableImageError(SEVERAL_PICTURES)
-        square, window = cropped.square, cropped.field and Window.of_field(cropped)
+        square, window = cropped.square, Window.of_field(cropped) if cropped.field else None
     else:
         square, window = resized(picture.rgb, size), Window(0, 0, width, height)
     if window is None or is_blank(square):
