@@ -84,7 +84,7 @@ def test_a_folder_serves_one_site_and_needs_a_pattern_that_reads(network, camera
 
 def test_a_days_names_are_shown_before_anything_is_sent(network):
     network.upload("007", right="0.0", name="Ann Lee")
-    paths = "day/007_OS.jpg\nday/.DS_Store\nday/notes.txt\nday/IMG1.jpg\nday/8_OD.png\nday/a.dcm"
+    paths = "day/007_OS_2.jpg\nday/.DS_Store\nday/notes.txt\nday/IMG1.jpg\nday/8_OD.png\nday/a.dcm"
     table = network["nurse"].submit("/folder/names", pattern="{patient}_{eye}", paths=paths).text
     rows = re.findall(r'data-number="(\d)" data-group="(.*?)"', table)
     assert rows == [("3", ""), ("5", "/5"), ("0", "007/"), ("4", "8/")]

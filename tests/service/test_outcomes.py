@@ -23,7 +23,7 @@ def test_the_gravest_open_opinion_holds_until_a_signature(network, pdf_text):
     case = network.sign("ada", network.upload(right="0.0", left="0.0"), "4", "0.0")
     doubted = network.sign("ben", case, "0.0", "0.0", second="true")
     assert (*verdict(doubted), doubted["findings"]) == ("refer", "urgent", "4")
-    assert doubted["due"] == case["due"] == in_days(2)
+    assert doubted["due"] == case["due"] == in_days(2) and doubted["action"] == case["action"]
     report = pdf_text(network.api.get(f"/api/v1/cases/{case['id']}/report.pdf"))
     assert "Right eye Rhegmatogenous" in report and "Opinions of this photograph differ" in report
     assert network.sign("ada", case, "0.0", "0.0")["outcome"] == "cleared"

@@ -82,6 +82,16 @@ def other_visits(programme: Programme, case: Case) -> list[Case]:
         return [other for other in reversed(cases_of(session, case.patient)) if other.id != case.id]
 
 
+def copies_elsewhere(programme: Programme, actor: Actor, case: Case) -> Sequence[Case]:
+    """List the other cases that the actor may see and that hold one of this case's pictures."""
+    pictures = [photograph.picture for photograph in case.photographs if photograph.shared]
+    holders = select(Photograph.case_id).where(
+        Photograph.picture.in_(pictures), ~Photograph.removed
+    )
+    query = visible_to(actor).where(Case.id.in_(holders), Case.id != case.id)
+    return listed(programme, query.where(Case.withdrawn_on.is_(None)), 0) if pictures else []
+
+
 def listed(programme: Programme, query: Select[Case], page: int | None) -> Sequence[Case]:
     """Load a page of cases, or all of them, without their photographs and readings."""
     if page is not None:

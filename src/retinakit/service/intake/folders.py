@@ -25,6 +25,7 @@ DEFAULT_PATTERN = "{patient}_{eye}"
 _SECOND_FILE = re.compile(
     r"(\s*\(\d+\)|\s(- )?copy( \d+)?)+(?=\.\w+$)|(?<![^/])copy of ", re.IGNORECASE
 )
+_NUMBERED = re.compile(r"[-_ ]?\d{1,3}(?=\.\w+$)")
 
 
 @dataclass(frozen=True)
@@ -124,5 +125,9 @@ def _may_be_dicom(path: str) -> bool:
 
 
 def _identity(pattern: Pattern, path: str) -> Identity | None:
-    identity = pattern.match(PurePosixPath(_SECOND_FILE.sub("", path)))
+    path = _SECOND_FILE.sub("", path)
+    # A second shot that was left out could be the one that shows disease.
+    identity = pattern.match(PurePosixPath(path)) or pattern.match(
+        PurePosixPath(_NUMBERED.sub("", path))
+    )
     return identity if identity and identity.patient else None

@@ -3,14 +3,14 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date
-from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import pandas as pd
+from sqlalchemy.orm import Session
 
 from retinakit.clinical.identity import Identity
 from retinakit.clinical.matching import different_people, id_key
@@ -18,9 +18,9 @@ from retinakit.errors import RetinakitError
 from retinakit.service.access.actors import Actor
 from retinakit.service.access.audit import record
 from retinakit.service.cases.lifecycle import update_patient
-from retinakit.service.errors import ConflictError, RefusalError, TooLargeError
+from retinakit.service.errors import RefusalError, TooLargeError
 from retinakit.service.programme import Programme
-from retinakit.service.register.patients import SEXES, Details, add_patient, find_patient
+from retinakit.service.register.patients import SEXES, Details, add_patient, find_patients
 from retinakit.service.storage.schema import Patient, Site
 from retinakit.service.storage.vault import disk_faults_named
 from retinakit.service.text import phrase, searchable, tidied
@@ -71,6 +71,12 @@ class Imported:
     unused_columns: list[str]
 
 
+class _Row(NamedTuple):
+    number: object
+    details: Details
+    due: date | None
+
+
 def import_patients(
     programme: Programme, actor: Actor, name: str, content: IO[bytes], columns: Mapping[str, str]
 ) -> Imported:
@@ -78,35 +84,42 @@ def import_patients(
     source = Path(re.split(r"[/\\]", tidied(name))[-1] or "table.csv")
     table, chosen = _read(programme, source, content, columns)
     rows = _rows(programme, table, chosen, faults := Faults(source))
-    with programme.database.read() as session:
-        for row, (details, _) in rows.items():
-            known = find_patient(session, str(actor.site_id), details.identifier)
-            if known and different_people(_person(known), _person(details)):
-                clash = ConflictError(
-                    "The id {id} is in the register as {who}. Correct one of the two",
-                    id=known.identifier,
-                    who=", ".join(str(x) for x in (known.name, known.birth_date, known.sex) if x),
-                )
-                faults.add(row, programme.words.refusal(clash))
+    batches = [rows[first : first + _ROWS_A_TURN] for first in range(0, len(rows), _ROWS_A_TURN)]
+    for batch in batches:
+        with programme.database.read() as session:
+            for row, known in _with_patients(session, actor, batch):
+                if known and different_people(_person(known), _person(row.details)):
+                    who = ", ".join(str(x) for x in (known.name, known.birth_date, known.sex) if x)
+                    fault = phrase(
+                        "The id {id} is in the register as {who}. Correct one of the two"
+                    )
+                    faults.add(row.number, programme.words.say(fault, id=known.identifier, who=who))
     faults.raise_any()
 
-    added, remaining = 0, iter(rows.values())
-    while batch := list(islice(remaining, _ROWS_A_TURN)):
-        with programme.database.write() as session:
-            site = session.get_one(Site, actor.site_id)
-            for details, due in batch:
-                known = find_patient(session, site.id, details.identifier)
-                patient = known or add_patient(session, site, details.identifier)
-                for field, value in asdict(details).items():
-                    setattr(
-                        patient, field, value or getattr(patient, field)
-                    )  # a gap erases nothing
-                patient.registered, patient.first_due = True, due or patient.first_due
-                update_patient(session, patient, programme.rules, None if known else ())
-                added += not known
-            record(session, actor, f"imported {len(batch)} patients", site.name)
+    added = sum(_store(programme, actor, batch) for batch in batches)
     used = {column for names in chosen.values() for column in names}
     return Imported(added, len(rows) - added, [x for x in table.columns if x not in used])
+
+
+def _with_patients(
+    session: Session, actor: Actor, rows: Sequence[_Row]
+) -> list[tuple[_Row, Patient | None]]:
+    known = find_patients(session, str(actor.site_id), [row.details.identifier for row in rows])
+    return list(zip(rows, known, strict=True))
+
+
+def _store(programme: Programme, actor: Actor, rows: Sequence[_Row]) -> int:
+    """Write some rows, and count those that are new. An empty cell erases nothing."""
+    with programme.database.write() as session:
+        site, pairs = session.get_one(Site, actor.site_id), _with_patients(session, actor, rows)
+        for (_, details, due), known in pairs:
+            patient = known or add_patient(session, site, details.identifier)
+            for field, value in asdict(details).items():
+                setattr(patient, field, value or getattr(patient, field))
+            patient.registered, patient.first_due = True, due or patient.first_due
+            update_patient(session, patient, programme.rules, None if known else ())
+        record(session, actor, f"imported {len(rows)} patients", site.name)
+    return sum(known is None for _, known in pairs)
 
 
 def _read(
@@ -145,7 +158,7 @@ def _read(
 
 def _rows(
     programme: Programme, table: pd.DataFrame, chosen: Mapping[str, list[str]], faults: Faults
-) -> dict[object, tuple[Details, date | None]]:
+) -> list[_Row]:
     def texts(field: str) -> list[str]:
         cells = [table[name].mask(is_unknown(table[name]), "") for name in chosen[field]]
         parts = zip(*cells, strict=True) if cells else [()] * len(table)
@@ -161,8 +174,7 @@ def _rows(
     say = programme.words.say
     sexes = _SEX_SPELLINGS | {id_key(say(label)): code for code, label in SEXES.items() if code}
     cells = (table[chosen["identifier"][0]], texts("name"), days("birth_date"), texts("sex"))
-    rows: dict[object, tuple[Details, date | None]] = {}
-    first_rows: dict[str, object] = {}
+    rows: dict[str, _Row] = {}
     for row, identifier, name, born, sex, contact, doctor, due in zip(
         table.index, *cells, texts("contact"), texts("doctor"), days("due"), strict=True
     ):
@@ -170,12 +182,14 @@ def _rows(
             details = Details(
                 identifier, name, born, sexes.get(id_key(sex), sex), contact, doctor
             ).checked()
-            first = first_rows.setdefault(id_key(details.identifier), row)
-            if rows.setdefault(first, (details, due))[0] != details:
-                raise RefusalError("Row {row} has the same id, with other details", row=first)
+            first = rows.setdefault(id_key(details.identifier), _Row(row, details, due))
+            if first.details != details:
+                raise RefusalError(
+                    "Row {row} has the same id, with other details", row=first.number
+                )
         except RefusalError as error:
             faults.add(row, programme.words.refusal(error).removesuffix("."))
-    return rows
+    return list(rows.values())
 
 
 def _bare(heading: str) -> str:

@@ -62,10 +62,21 @@ def checked_id(text: str) -> str:
     return identifier
 
 
+def find_patients(
+    session: Session, site_id: str, identifiers: Sequence[str]
+) -> list[Patient | None]:
+    """Look up ids in any letter case. Older data may hold two spellings: the exact one wins."""
+    query = select(Patient).where(
+        Patient.site_id == site_id, Patient.key.in_(list(map(id_key, identifiers)))
+    )
+    found = session.scalars(query.order_by(Patient.id)).all()
+    exact, folded = {x.identifier: x for x in found}, {x.key: x for x in found}
+    return [exact.get(identifier) or folded.get(id_key(identifier)) for identifier in identifiers]
+
+
 def find_patient(session: Session, site_id: str, identifier: str) -> Patient | None:
-    """Look up an id in any letter case. Older data may hold two spellings: the exact one wins."""
-    query = select(Patient).filter_by(site_id=site_id, key=id_key(identifier))
-    return session.scalar(query.order_by(Patient.identifier != identifier, Patient.id).limit(1))
+    """Look up one id, as `find_patients` does."""
+    return find_patients(session, site_id, [identifier])[0]
 
 
 def add_patient(session: Session, site: Site, identifier: str, name: str = "") -> Patient:

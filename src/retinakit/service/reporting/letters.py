@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from retinakit.clinical.conditions import Urgency
 from retinakit.clinical.triage import Outcome
 from retinakit.service.cases.grades import PENDING
 from retinakit.service.cases.states import State
@@ -25,9 +26,7 @@ def result_letter(words: ServiceWording, case: Case, recipient: Recipient) -> by
     if not has_letters(case):
         raise ConflictError("This case has no result to write about.")
     summary = summarise(case, words)
-    findings = []
-    for about in summary.photographs:
-        findings.append(f"{about.eye}: {', '.join(about.findings) or about.status}")
+    findings = (f"{x.eye}: {', '.join(x.findings) or x.status}" for x in summary.photographs)
     by_eye = "; ".join(dict.fromkeys(findings))
     values = {
         "due": case.due,
@@ -39,9 +38,8 @@ def result_letter(words: ServiceWording, case: Case, recipient: Recipient) -> by
         "standing": summary.standing,
         "note": summary.specialist_note,
     }
-    kind = Outcome.RETAKE if case.outcome == Outcome.INCOMPLETE else case.outcome
-    letter = _letter(words, "doctor" if recipient == "doctor" else kind, case.patient, case, values)
-    return _pdf(words, [letter])
+    kind = "doctor" if recipient == "doctor" else _kind(case)
+    return _pdf(words, [_letter(words, kind, case.patient, case, values)])
 
 
 def recall_letters(words: ServiceWording, patients: Sequence[Patient], *, missed: bool) -> bytes:
@@ -53,6 +51,12 @@ def recall_letters(words: ServiceWording, patients: Sequence[Patient], *, missed
         late = missed or (patient.appointment is not None and patient.appointment < today())
         letters.append(_letter(words, "missed" if late else "recall", patient, None, {}))
     return _pdf(words, letters)
+
+
+def _kind(case: Case) -> str:
+    if case.outcome == Outcome.CLEARED and case.urgency != Urgency.OBSERVATION:
+        return "follow_up"
+    return Outcome.RETAKE if case.outcome == Outcome.INCOMPLETE else case.outcome
 
 
 def _letter(

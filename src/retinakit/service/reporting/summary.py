@@ -202,12 +202,9 @@ def _advice(case: Case, words: ServiceWording) -> tuple[str, str]:
     if case.outcome == PENDING:
         return say("Not cleared. The photographs are stored, and a result will follow."), ""
     advice = advice_for(case, words)
-    # An emergency has an action of its own, which waits for no specialist.
-    if (
-        case.outcome == Outcome.REFER
-        and not case.signed_at
-        and advice.action == words.actions["refer"]
-    ):
+    # Neither an emergency, which has its own action, nor a signed referral waits for a reading.
+    referred = any(x.signed and x.outcome == Outcome.REFER for x in open_readings(case))
+    if case.outcome == Outcome.REFER and not referred and advice.action == words.actions["refer"]:
         return say(
             "A specialist will read the photographs. Do not wait past the deadline: without an "
             "answer by then, the patient must see an eye doctor."

@@ -140,6 +140,7 @@ def case_page(
         "case.html",
         case=case,
         visits=lookup.other_visits(programme, case),
+        copies=lookup.copies_elsewhere(programme, actor, case),
         repeats=repeats,
         corrections=corrections_of(programme, case.id),
         has_letters=has_letters(case),
