@@ -17,6 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from retinakit.service.access.actors import COMMAND_LINE, Role
 from retinakit.service.access.users import add_user
+from retinakit.service.cases.erasure import erase_patient
 from retinakit.service.programme import Programme
 from retinakit.service.web.app import create_app
 
@@ -28,6 +29,7 @@ PASSWORD = secrets.token_urlsafe()
 def logged_in(browser, url, login, width, height, scale):
     viewport = {"width": width, "height": height}
     page = browser.new_page(base_url=url, viewport=viewport, device_scale_factor=scale)
+    page.set_default_timeout(120_000)
     page.goto("/login")
     page.get_by_label("User name").fill(login)
     page.get_by_label("Password").fill(PASSWORD)
@@ -48,9 +50,9 @@ def shot(page):
     return Image.open(io.BytesIO(page.screenshot())).convert("RGB")
 
 
-def take_pictures(browser, url):
+def take_pictures(browser, url, programme):
     left = Image.open(ROOT / "examples" / "retina.jpg")
-    phone = logged_in(browser, url, "nurse", 390, 780, 1.5)
+    phone = logged_in(browser, url, "nurse", 390, 900, 1.5)
     phone.get_by_label("Patient id").fill("0417")
     choose(phone, "right", ImageOps.mirror(left))
     choose(phone, "left", ImageEnhance.Brightness(left).enhance(0.08))
@@ -61,6 +63,8 @@ def take_pictures(browser, url):
     both.paste(shot(phone), (form.width + 30, 0))
     both.save(IMAGES / "service-phone.webp")
 
+    # One picture under two patients would clear neither.
+    erase_patient(programme, COMMAND_LINE, "North clinic", "0417")
     phone.goto("/upload")
     phone.get_by_label("Patient id").fill("0418")
     choose(phone, "right", ImageOps.mirror(left))
@@ -91,7 +95,7 @@ def main():
                     executable_path=shutil.which("chromium"),
                     args=["--disable-background-networking", "--disable-component-update"],
                 )
-                take_pictures(browser, f"http://127.0.0.1:{listener.getsockname()[1]}")
+                take_pictures(browser, f"http://127.0.0.1:{listener.getsockname()[1]}", programme)
             finally:
                 server.should_exit = True
                 thread.join()

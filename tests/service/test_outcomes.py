@@ -10,7 +10,7 @@ import pytest
 
 from retinakit.clinical.grading import Note
 from retinakit.service.storage.schema import Photograph, Reading
-from tests.service.support import dicom_photo, in_days, photo
+from tests.service.support import ScriptedScreener, dicom_photo, in_days, photo
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"])
 
@@ -212,3 +212,16 @@ def test_known_files_with_new_fields_are_applied_or_refused(network):
     network.upload("P2", left=(left := photo()))
     assert network.upload("P2", left=left, only_eye="left")["outcome"] == "cleared"
     assert network.post("P2", left=left, only_eye="right").status_code == 409
+    network.upload("P3", left=left)
+    assert "another patient" in network.post("P3", left=left, only_eye="left").json()["detail"]
+
+
+def test_a_visit_that_was_never_screened_is_referred_despite_a_later_one(
+    network, later, monkeypatch
+):
+    with monkeypatch.context() as broken:
+        broken.delattr(ScriptedScreener, "screen")
+        stuck = network.upload(right="4", visit="first")
+    network.upload(right="0.0", left="0.0", visit="second")
+    later(days=1)
+    assert network.queue() == [stuck["id"]]

@@ -172,7 +172,7 @@ def _follow_gravest_opinion(
     screening = any(p.result is None and p.id not in settled for p in case.photographs)
     case.outcome = Outcome.RETAKE if _retake_asked(case) else PENDING if screening else base.outcome
     case.lapsed &= case.outcome == PENDING or case.outcome in UNFINISHED or bool(base.eyes_wanted)
-    lapsed = case.lapsed and not replaced
+    lapsed = case.lapsed and (screening or not replaced)  # an unscreened file may show disease
     case.urgency, case.signed_at = base.urgency, None
     if case.held_urgency or lapsed:
         case.outcome = Outcome.REFER

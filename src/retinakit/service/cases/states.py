@@ -57,17 +57,18 @@ def _states(*states: State) -> frozenset[State]:
 
 OPEN = _states(State.SCREENING, State.UNFINISHED, State.QUEUED, State.REFERRED)
 _LIVE = frozenset(State) - {State.WITHDRAWN}
+_WAITING = _states(State.SCREENING, State.UNFINISHED)
 _REFERRALS = _states(State.QUEUED, State.REFERRED, State.CLOSED)
 
 TRANSITIONS = {
     Step.UPLOAD: Transition(_LIVE, _LIVE),
     Step.SCREEN: Transition(frozenset(State), frozenset(State)),
     Step.ESCALATE: Transition(_LIVE, _states(State.QUEUED)),
-    Step.LAPSE: Transition(_states(State.SCREENING, State.UNFINISHED), _states(State.QUEUED)),
+    Step.LAPSE: Transition(_WAITING, _LIVE - _WAITING),
     Step.CORRECT: Transition(_LIVE, _LIVE),
     Step.SIGN: Transition(_LIVE, _LIVE - {State.SCREENING, State.QUEUED}),
     Step.ASK_SECOND: Transition(_LIVE, _states(State.QUEUED)),
-    Step.FOLLOW_UP: Transition(_REFERRALS, _REFERRALS),
+    Step.FOLLOW_UP: Transition(_REFERRALS, _LIVE),
     Step.WITHDRAW: Transition(_LIVE, _states(State.WITHDRAWN)),
     Step.REINSTATE: Transition(_states(State.WITHDRAWN), _LIVE),
 }

@@ -174,6 +174,12 @@ def _repeated(case: Case, cover: Cover) -> Case:
             "the case's page. Nothing was stored.",
             name=case.patient_name,
         )
+    # It would lower what clearing takes, for photographs that may be someone else's.
+    if cover.only_eye and not case.only_eye and any(p.shared for p in case.photographs):
+        raise ConflictError(
+            "These files are also filed under another patient. Settle whose they are before "
+            "recording that this patient has one eye. Nothing was stored."
+        )
     return case
 
 

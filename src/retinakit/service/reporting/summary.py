@@ -154,6 +154,8 @@ def summarise_photograph(
         codes = []
     if grade and result and photograph.id not in settled_marks(case):
         advice = [words.note(note) for note in grade.notes]
+        if status is Status.ERROR:
+            advice.append(result["row"]["reason"])
         if result["row"].get("oedema"):
             advice.append(words.page["oedema"])
     unsigned = [reading for reading in open_readings(case) if not reading.signed]

@@ -50,6 +50,7 @@ class CaseBrief(BaseModel):
     urgency: str | None
     due: date | None = Field(description="The last day for the referral, retake or next screening.")
     state: str
+    only_eye: str | None
     reason: str = Field(description="Why graded photographs do not count, if any do not.")
     referral: str = Field(description="`seen`, `missed`, `declined`, or empty.")
     findings: str = Field(description="Condition ids joined by `;`.")
@@ -71,6 +72,7 @@ class CaseBrief(BaseModel):
                 "urgency": case.urgency,
                 "due": case.due,
                 "state": case.state,
+                "only_eye": case.only_eye,
                 "reason": "; ".join(Hold[name] for name in case.holds or ()),
                 "referral": case.referral,
                 "findings": ";".join(case.findings),
