@@ -12,7 +12,8 @@ class _ServerContext(ssl.SSLContext):
     """Leaves the handshake to the association's thread, so that a silent peer holds up nobody."""
 
     def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
-        return super().wrap_socket(*arguments, **options | {"do_handshake_on_connect": False})
+        options["do_handshake_on_connect"] = False
+        return super().wrap_socket(*arguments, **options)
 
 
 @dataclass(frozen=True)
