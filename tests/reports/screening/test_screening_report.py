@@ -134,7 +134,8 @@ def test_an_unlikely_share_of_referrals_or_retakes_is_warned_of(counts, warning)
 
 
 def test_a_clinic_gives_a_condition_its_own_deadline_but_never_a_later_one(tmp_path):
-    (tmp_path / "w.toml").write_text('[days]\n"4" = 1\n"6" = 30\n[deadlines]\n"4" = "Tomorrow"\n')
+    text = '[days]\n"4" = 1\n"6" = 30\n[deadlines]\n"4" = "Tomorrow"\n"6" = "In a month"\n'
+    (tmp_path / "w.toml").write_text(text)
     words = Wording.read(tmp_path / "w.toml")
     torn, macula = (
         words.advice(Outcome.REFER, x.urgency, [x]) for x in map(CONDITION_BY_ID.get, "46")
@@ -157,7 +158,7 @@ def test_a_long_report_comes_in_linked_parts(open_report, monkeypatch):
 
 def test_one_file_replaces_words_and_deadlines(open_report, tmp_path):
     text = '[deadlines]\nurgent = "Hoy <mismo>"\n[conditions]\n"4" = "Desprendimiento"\n'
-    (tmp_path / "es.toml").write_text(text, "utf-8-sig")
+    (tmp_path / "es.toml").write_text(f"{text}[days]\nurgent = 0", "utf-8-sig")
     first = open_report(tmp_path / "es.toml").locator("section").first.text_content()
     assert "Hoy <mismo>" in first
     assert "Desprendimiento" in first
@@ -168,6 +169,8 @@ def test_one_file_replaces_words_and_deadlines(open_report, tmp_path):
     [
         ("[deadlines]\nurgnet = 'x'", 'Did you mean "urgent"'),
         ("[deadlines]\nurgent = 3", "deadlines.urgent"),
+        ("[deadlines]\nurgent = 'Today'", r'Add "urgent" under \[days'),
+        ("[days]\nroutine = 30", r'Add "routine" under \[deadlines'),
         ("[dates]", "not one of"),
         ("urgent: 3", "line 1"),
     ],

@@ -28,7 +28,9 @@ def photos(tmp_path, example_photo, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(example_photo, tmp_path / name)
             if "_OD" in name or "_R" in name:
-                ImageOps.mirror(Image.open(example_photo)).save(tmp_path / name, quality=95)
+                # Turned, or it would be recognised as the left eye's mirrored copy.
+                fellow_eye = ImageOps.mirror(Image.open(example_photo)).rotate(8)
+                fellow_eye.save(tmp_path / name, quality=95)
 
     return make
 
@@ -126,6 +128,22 @@ def test_copies_hold_patients_back_with_the_reason(cli, photos, tmp_path, exampl
     assert "both left and right" in visits["3"]["reason"]
     assert visits["3"]["reason"] in printed
     assert "filed as both left and right" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_a_mirrored_copy_is_not_the_other_eye(photos, example_photo):
+    photos("in/1_L.jpg")
+    ImageOps.mirror(Image.open(example_photo)).reduce(2).save("in/1_R.png")
+    [visit] = retinakit.screen("in", pattern="{patient}_{eye}").visits
+    assert visit.triage.outcome == "incomplete"
+    assert "the same eye is filed as both left and right" in visit.triage.reason
+
+
+def test_a_changed_deadline_never_gets_the_default_due_date(photos, tmp_path):
+    photos("a.jpg")
+    (wording := tmp_path / "w.toml").write_text('[deadlines]\nincomplete = "Mañana"', "utf-8")
+    found = retinakit.screen("a.jpg", wording=wording, out="out")
+    assert rows(tmp_path / "out/patients.csv")[0]["due"] == ""
+    assert any("[days]" in line and "incomplete" in line for line in found.remarks)
 
 
 def test_a_visit_is_due_from_its_date_or_else_from_today(cli, tmp_path, monkeypatch):

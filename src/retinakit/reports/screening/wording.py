@@ -28,6 +28,8 @@ class Advice:
     action: str
     deadline: str
     days: int
+    dated: bool = True
+    """False if a clinic changed the deadline and gave no days, so that `days` may not match it."""
 
     def due(self, visit_day: date) -> date:
         """The last day for the action."""
@@ -52,22 +54,35 @@ class Wording(Settings):
     explanations: dict[str, str]
     service: dict[str, str]
     letters: dict[str, str]
+    undated: frozenset[str] = Field(frozenset(), exclude=True)
+    """The deadlines that the clinic's file changes without giving their days."""
 
     @classmethod
-    def read(cls, path: Path | None = None) -> Self:
-        """The English wording, with whatever the file at `path` replaces."""
-        tables = read_toml(DEFAULT_WORDING)
+    def read(cls, path: Path | None = None, *, require_days: bool = True) -> Self:
+        """The English wording, with whatever the file at `path` replaces.
+
+        With `require_days`, a deadline that is changed without its days is refused.
+        """
+        tables, own = read_toml(DEFAULT_WORDING), read_toml(path) if path else {}
+        changed = {}
         tables.update({name: {} for name in _OF_THE_SERVICE})
         with faults_named(path or DEFAULT_WORDING):
-            for name, table in (read_toml(path) if path else {}).items():
+            for name, table in own.items():
                 if name not in tables or not isinstance(table, dict):
                     raise RetinakitError(f"{path}: [{name}] is not one of {', '.join(tables)}.")
                 known = [*tables[name], *(CONDITION_IDS if name in _BY_CONDITION else ())]
                 for key in () if name in _OF_THE_SERVICE else table.keys() - known:
                     close = get_close_matches(key, known, n=1, cutoff=0)[0]
                     raise RetinakitError(f'{path}: [{name}] has no {key}. Did you mean "{close}"?')
+                changed[name] = {key for key in table if table[key] != tables[name].get(key)}
                 tables[name] |= table
-            return cls.model_validate(tables)
+            undated = changed.get("deadlines", set()).difference(own.get("days", ()))
+            words = cls.model_validate(tables | {"undated": undated})
+        if unworded := changed.get("days", set()).difference(own.get("deadlines", ())):
+            raise RetinakitError(f"{path}: {lacking('deadlines', unworded)}")
+        if undated and require_days:
+            raise RetinakitError(f"{path}: {lacking('days', undated)}")
+        return words
 
     def note(self, note: Note) -> str:
         """A note on a photograph, in the clinic's words."""
@@ -92,8 +107,17 @@ class Wording(Settings):
                 self.actions.get(key, self.actions[outcome]),
                 self.deadlines.get(key, self.deadlines[level]),
                 self.days.get(key, self.days[level]),
+                (key if key in self.deadlines else level) not in self.undated,
             )
         key = outcome
         if outcome is Outcome.CLEARED and urgency and urgency.rank:
             key = "other_findings" if any(x.referable for x in findings) else "follow_up"
-        return Advice(self.actions[key], self.deadlines[key], self.days[key])
+        return Advice(
+            self.actions[key], self.deadlines[key], self.days[key], key not in self.undated
+        )
+
+
+def lacking(table: str, keys: Iterable[str]) -> str:
+    """Ask for the entries of `table` that must accompany a clinic's changes."""
+    names = ", ".join(f'"{key}"' for key in sorted(keys))
+    return f"A deadline and its days must agree. Add {names} under [{table}] too."

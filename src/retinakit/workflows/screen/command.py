@@ -19,7 +19,7 @@ from retinakit.files import StrPath
 from retinakit.models.card import Card
 from retinakit.reports.screening.report import FIRST_PART, LATER_PARTS, write_report
 from retinakit.reports.screening.summary import camera_warnings
-from retinakit.reports.screening.wording import Wording
+from retinakit.reports.screening.wording import Wording, lacking
 from retinakit.reports.screening.workbook import WORKBOOK, write_workbook
 from retinakit.runs.batch import Batch, run_batch
 from retinakit.runs.output import Output
@@ -129,7 +129,7 @@ def screen(
         raise RetinakitError("The number of fields per eye must be at least 1.")
     sources = as_sources(paths, image=image, images=images)
     inputs = collect_inputs(sources, pattern)
-    words = Wording.read(Path(wording) if wording else None)
+    words = Wording.read(Path(wording) if wording else None, require_days=False)
     report = report and out is not None
     job = ScreeningJob(None if model is None else Path(model).absolute(), with_pictures=report)
     card = Card.read(job.folder)
@@ -157,6 +157,8 @@ def screen(
             )
         tables = batch.written(_RESULTS, []), batch.written(_PATIENTS, [])
     said = [*remarks.on_names(inputs, results, pattern), *remarks.on_columns(details)]
+    if words.undated:
+        said.append(f"{wording}: {lacking('days', words.undated)} Until then they get no due date.")
     return Screening(visits, [*said, *camera_warnings(visits, words)], tables)
 
 
@@ -191,7 +193,7 @@ def _scheduled(
         due = advice.due(min(day_in(visit.identity.visit) or today, today))
         joined = {name: " / ".join(texts) for name, texts in cells.items() if texts}
         rank = verdict.priority, advice.days, due
-        scheduled.append((rank, replace(visit, due=due, details=joined)))
+        scheduled.append((rank, replace(visit, due=due if advice.dated else None, details=joined)))
     return [visit for _, visit in sorted(scheduled, key=itemgetter(0))]
 
 
