@@ -29,7 +29,7 @@ def audit(
 ) -> None:
     """Find copies, conflicting labels and leaks across splits."""
     summary = retinakit.audit(**given(context))
-    for image, problem in summary.problems[:_PROBLEMS_SHOWN]:
-        typer.echo(f"{image}: {problem}", err=True)
+    for name, problem in summary.problems[:_PROBLEMS_SHOWN]:
+        typer.echo(f"{name}: {problem}", err=True)
     typer.echo(f"{summary}\nWritten to {out}.")
     raise typer.Exit(1 if summary.problems else 0)
