@@ -1,5 +1,6 @@
 """The words and deadlines that nurses and patients read. A clinic replaces any with one file."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -119,5 +120,9 @@ class Wording(Settings):
 
 def lacking(table: str, keys: Iterable[str]) -> str:
     """Ask for the entries of `table` that must accompany a clinic's changes."""
-    names = ", ".join(f'"{key}"' for key in sorted(keys))
-    return f"A deadline and its days must agree. Add {names} under [{table}] too."
+    names, defaults = sorted(keys), read_toml(DEFAULT_WORDING)[table]
+    usual = "; ".join(f'"{key}" = {defaults[key]!r}' for key in names if key in defaults)
+    return (
+        f"A deadline and its days must agree. Add {', '.join(map(json.dumps, names))} under "
+        f"[{table}] too.{f' The defaults are: {usual}.' if usual else ''}"
+    )
