@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from retinakit.clinical.identity import Identity
-from retinakit.imaging.decode import ImageSource, decode
+from retinakit.imaging.decode import ImageSource, Picture, decode
 from retinakit.imaging.field import Field, brightest_channel, crop_to_field, find_field
 from retinakit.imaging.pixels import RGB
 
@@ -24,9 +24,22 @@ class CroppedField:
     square: RGB
     field: Field | None
     """In the decoded picture. None if nothing is lit, and then `square` is black."""
-    reduction: int
-    identity: Identity
-    other_view: bool = False
+    picture: Picture
+
+    @property
+    def reduction(self) -> int:
+        """That of the decoded picture."""
+        return self.picture.reduction
+
+    @property
+    def identity(self) -> Identity:
+        """What the file's tags say."""
+        return self.picture.identity
+
+    @property
+    def other_view(self) -> bool:
+        """Whether the file's tags say that it is not a standard photograph."""
+        return self.picture.other_view
 
     def in_photograph(self, points: NDArray[np.float32]) -> NDArray[np.float32]:
         """Turn (N, 2) x and y, as shares of the square's side, into the photograph's pixels."""
@@ -46,7 +59,7 @@ def load_field(source: ImageSource, size: int) -> CroppedField:
     square = (
         crop_to_field(picture.rgb, field, size) if field else np.zeros((size, size, 3), np.uint8)
     )
-    return CroppedField(square, field, picture.reduction, picture.identity, picture.other_view)
+    return CroppedField(square, field, picture)
 
 
 def resized(square: RGB, size: int) -> RGB:
