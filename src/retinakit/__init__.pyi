@@ -33,6 +33,8 @@ from .workflows.encoder import load_encoder as load_encoder
 from .workflows.evaluate import Evaluated as Evaluated
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain.command import explain as explain
+from .workflows.measure.command import Measured as Measured
+from .workflows.measure.command import measure as measure
 from .workflows.predict import predict as predict
 from .workflows.pretrain.command import pretrain as pretrain
 from .workflows.pretrain.run import Pretrained as Pretrained

@@ -21,7 +21,8 @@ ONLY_PARSED = {
     "needs GPUs": r"^accelerate launch ",
     "runs until it is stopped": r"retinakit[ .]serve\b",
     "names another machine": r"--(host|address|scheduler) |scheduler=",
-    "needs the screener's public data sets": r"--recipe bundled",
+    "needs public data sets": r"--recipe (bundled|measuring)",
+    "needs masks": r"\bmasks\.csv",
 }
 COMMAND = re.compile(r"(?<![\w/.'-])retinakit [^)#|&\n]+")
 

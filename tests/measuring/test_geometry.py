@@ -54,6 +54,20 @@ def test_a_zone_outside_the_field_or_with_few_vessels_is_not_measured():
     assert values["crve"] == measured()["crve"]
 
 
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"artery": CENTRED["vein"], "vein": CENTRED["artery"]},
+        {"artery": CENTRED["vessel"], "vein": BLANK},
+        {"artery": spokes(192 + 192j, [3] * 24)},
+    ],
+)
+def test_confused_arteries_and_veins_are_not_measured(mistake):
+    values, confusion = measured(**mistake), Missing("arteries and veins could not be told apart")
+    assert values["avr"] == values["artery_width"] == values["vein_density"] == confusion
+    assert values["vessel_density"] == measured()["vessel_density"]
+
+
 def test_the_disc_and_cup_have_their_drawn_sizes():
     values = measured(cup=ellipse(196, 192, 24, 36), disc=ellipse(192, 190, 60, 70))
     sizes = {"disc_x": 192, "disc_y": 190, "disc_diameter": (60 * 70) ** 0.5}

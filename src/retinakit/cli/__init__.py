@@ -14,6 +14,7 @@ from retinakit.cli.cohort import cohort
 from retinakit.cli.embed import embed
 from retinakit.cli.evaluate import evaluate
 from retinakit.cli.explain import explain
+from retinakit.cli.measure import measure
 from retinakit.cli.predict import predict
 from retinakit.cli.pretrain import pretrain
 from retinakit.cli.screen import screen
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for command in (
     screen,
+    measure,
     train,
     predict,
     embed,

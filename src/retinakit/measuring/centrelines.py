@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.signal import savgol_coeffs
 from skimage.morphology import skeletonize
 
 from retinakit.measuring.maps import LEVEL, Map, Mask, Points, distance_to_edge
@@ -44,8 +43,9 @@ def trace(vessels: Map, region: Mask) -> Centrelines:
     pixels, reach = np.concatenate(paths), max(2, round(_SMOOTHING * side))
     segments = np.repeat(np.arange(len(paths)), list(map(len, paths)))
     windows = _windows(pixels.astype(float), segments, reach)
-    points = savgol_coeffs(2 * reach + 1, 2) @ windows
-    along = np.arange(-reach, reach + 1) @ windows
+    # A parabola through each window keeps its bends. Importing SciPy's filter takes a second.
+    _, slope, value = np.linalg.pinv(np.vander(np.arange(-reach, reach + 1), 3))
+    points, along = value @ windows, slope @ windows
     across = along[:, ::-1] * (1, -1) / np.hypot(*along.T).clip(min=1e-9)[:, None]
     left, right = (
         distance_to_edge(vessels, points, sign * across, _WIDEST_VESSEL * side / 2)
@@ -55,8 +55,7 @@ def trace(vessels: Map, region: Mask) -> Centrelines:
     nearer = np.minimum(left, right) + 1.5
     left, right = np.minimum(left, nearer), np.minimum(right, nearer)
     centred = points + across * (left - right)[:, None] / 2
-    smooth = savgol_coeffs(2 * reach + 1, 2) @ _windows(centred, segments, reach)
-    return Centrelines(smooth, segments, left + right)
+    return Centrelines(value @ _windows(centred, segments, reach), segments, left + right)
 
 
 def _neighbours(skeleton: Mask) -> NDArray[np.uint8]:
@@ -73,7 +72,7 @@ def _without_spurs(skeleton: Mask, longest: float) -> Mask:
     spurs = np.zeros(count, bool)
     spurs[labels[neighbours == 1]] = True
     spurs &= np.bincount(labels[skeleton], minlength=count) < longest
-    return np.asarray(skeletonize(skeleton & ~spurs[labels]), bool)
+    return np.asarray(skeletonize(skeleton & ~spurs.take(np.asarray(labels, np.int32))))
 
 
 def _paths(skeleton: Mask) -> list[NDArray[np.int32]]:

@@ -22,6 +22,10 @@ from retinakit.measuring.vessels import tree_measures
 TREES = ("vessel", "artery", "vein")
 LESIONS = ("red_lesion", "bright_lesion")
 
+# In experts' masks of the training photographs, arteries are 0.41 to 0.56 of the two trees' area.
+_ARTERY_SHARE = (0.28, 0.62)
+_HIGHEST_AVR = 1.1
+
 
 @dataclass(frozen=True)
 class Retina:
@@ -66,7 +70,20 @@ def _of_vessels(retina: Retina, disc: Shape | Missing) -> Values:
             values |= dict.fromkeys(zone.measures, disc)
         else:
             values |= calibres(lines["artery"], lines["vein"], disc, zone, retina.lit)
+    if _confused(values):
+        confusion = Missing("arteries and veins could not be told apart")
+        values |= {name: confusion for name in values if not name.startswith("vessel")}
     return values
+
+
+def _confused(values: Values) -> bool:
+    """Whether arteries outweigh veins, or veins arteries, further than is credible."""
+    arteries, veins = values["artery_density"], values["vein_density"]
+    if isinstance(arteries, Missing) or isinstance(veins, Missing):
+        return isinstance(arteries, Missing) != isinstance(veins, Missing)
+    ratios = (values[zone.measures[-1]] for zone in ZONES)
+    too_wide = any(not isinstance(ratio, Missing) and ratio > _HIGHEST_AVR for ratio in ratios)
+    return too_wide or not _ARTERY_SHARE[0] < arteries / (arteries + veins) < _ARTERY_SHARE[1]
 
 
 def _of_macula(retina: Retina) -> Values:

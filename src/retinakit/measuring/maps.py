@@ -53,4 +53,4 @@ def distance_to_edge(
 def circle(centre: Points, radius: float) -> Points:
     """(180, 2) points, evenly spaced round a circle."""
     angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
-    return centre + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+    return np.asarray(centre + radius * np.column_stack([np.cos(angles), np.sin(angles)]))

@@ -9,8 +9,8 @@ TREE_MEASURES = ("density", "fractal_dimension", "width", "tortuosity")
 
 # As shares of the field's width, so that the size of the file does not count.
 _LEAST_LENGTH = 0.5
-_STRETCH = 0.06
-_BOXES = 2.0 ** -np.arange(3, 8)
+_STRETCH = 0.03
+_BOXES = 2.0 ** -np.arange(3, 7)
 _GRIDS = 8
 
 
