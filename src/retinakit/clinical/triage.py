@@ -34,6 +34,7 @@ class Hold(StrEnum):
     ONE_EYE_TWICE = "the same eye is filed as both left and right"
     OTHER_EYE = "a photograph looks like the other eye: confirm left and right, or retake"
     OTHER_PATIENT = "the same photograph is also filed under another patient"
+    OTHER_VISIT = "the same photograph is also filed under another visit"
     REPEATED = "a photograph is filed twice, and counts once"
     OTHER_PERSON = "records with this id differ in name, birth date, sex or issuer"
     OTHER_DAY = "photographs with this id have capture dates more than a month apart"

@@ -75,11 +75,14 @@ def gather_visits(
     A photograph with no patient is a visit of its own.
     """
     results = list(results)
-    shared = _filed_under_two_patients(results)
+    shared, reused = _filed_twice(results)
     groups = list(_groups(results))
     doubted = beside_disease([group for group, _ in groups])
     visits = []
     for position, (group, holds) in enumerate(groups):
+        barring = [*holds] or [Hold.DISEASE_NEARBY] * (position in doubted)
+        if not reused.isdisjoint(map(id, group)):
+            barring.append(Hold.OTHER_VISIT)
         verdict = triage(
             [
                 Photograph(x.identity, x.grade, x.diabetic, x.vessels, shared=id(x) in shared)
@@ -87,7 +90,7 @@ def gather_visits(
             ],
             fields_per_eye=fields_per_eye,
             retinopathy_only=retinopathy_only,
-            holds=holds or [Hold.DISEASE_NEARBY] * (position in doubted),
+            holds=barring,
         )
         visits.append(Visit(tuple(group), verdict))
     return sorted(visits, key=lambda visit: (visit.triage.priority, -_likeliest_referral(visit)))
@@ -116,19 +119,19 @@ def _patient_key(identity: Identity) -> tuple[str, str]:
     return id_key(identity.site), id_key(identity.patient)
 
 
-def _filed_under_two_patients(results: Sequence[Result]) -> set[int]:
-    """The `id` of each result whose picture another patient has too."""
+def _filed_twice(results: Sequence[Result]) -> tuple[set[int], set[int]]:
+    """The `id`s of the results whose picture another patient has too, and another visit."""
     known = [(x, x.vessels) for x in results if x.vessels and x.identity.patient]
-    owners = [_patient_key(result.identity) for result, _ in known]
-    index = HashIndex([vessels.hash for _, vessels in known])
-    return {
-        id(result)
-        for owner, (result, vessels) in zip(owners, known, strict=True)
-        if any(
-            owners[other] != owner and vessels.same_picture(known[other][1])
-            for other in index.near(vessels.hash)
-        )
-    }
+    owners = [(_patient_key(x.identity), id_key(x.identity.visit)) for x, _ in known]
+    index, shared, reused = HashIndex([vessels.hash for _, vessels in known]), set(), set()
+    for owner, (result, vessels) in zip(owners, known, strict=True):
+        for other in index.near(vessels.hash):
+            if owners[other] != owner and vessels.same_picture(known[other][1]):
+                if owners[other][0] != owner[0]:
+                    shared.add(id(result))
+                    break
+                reused.add(id(result))
+    return shared, reused
 
 
 def _likeliest_referral(visit: Visit) -> float:

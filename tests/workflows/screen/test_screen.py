@@ -138,6 +138,14 @@ def test_a_mirrored_copy_is_not_the_other_eye(photos, example_photo):
     assert "the same eye is filed as both left and right" in visit.triage.reason
 
 
+def test_an_earlier_visits_photographs_do_not_clear_a_later_one(photos):
+    photos(*(f"in/{day}/1_{eye}.jpg" for day in ("20250102", "20260102") for eye in "LR"))
+    visits = retinakit.screen("in", pattern="{date}/{patient}_{eye}").visits
+    assert [(x.triage.outcome, x.triage.holds) for x in visits] == [
+        ("incomplete", (retinakit.Hold.OTHER_VISIT,))
+    ] * 2
+
+
 def test_a_changed_deadline_never_gets_the_default_due_date(photos, tmp_path):
     photos("a.jpg")
     (wording := tmp_path / "w.toml").write_text('[deadlines]\nincomplete = "Mañana"', "utf-8")
