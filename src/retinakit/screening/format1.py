@@ -62,7 +62,7 @@ class _Judgement(Settings):
         return bool(first < self.decisive * (first + second))
 
 
-class Format1Network:
+class Format1Runner:
     """The graphs of a format 1 screener. Safe to share between threads."""
 
     def __init__(self, folder: Path, card: Card, *, concurrent: bool) -> None:

@@ -16,11 +16,11 @@ from retinakit.imaging.formats import SEVERAL_PICTURES
 from retinakit.imaging.quality import Quality, assess
 from retinakit.models.card import BUNDLED, Card
 from retinakit.screening.disc import Disc
-from retinakit.screening.format1 import Format1Network
+from retinakit.screening.format1 import Format1Runner
 from retinakit.screening.heat import heat_of
-from retinakit.screening.network import Network
 from retinakit.screening.outputs import ScreenerOutputs
 from retinakit.screening.result import Result
+from retinakit.screening.runner import ScreenerRunner
 
 _SPOILING = {Note.TOO_DARK, Note.GLARE, Note.BLURRED}
 
@@ -44,8 +44,10 @@ class Screener:
         self.card = Card.read(folder)
         if not self.card.is_screener:
             raise RetinakitError(f"{folder} is a {self.card.task} model, not a screening model.")
-        kind = Network if self.card.judgement is None else Format1Network
-        self.network: Network | Format1Network = kind(folder, self.card, concurrent=concurrent)
+        kind = ScreenerRunner if self.card.judgement is None else Format1Runner
+        self.network: ScreenerRunner | Format1Runner = kind(
+            folder, self.card, concurrent=concurrent
+        )
 
     def screen(
         self, photograph: ImageSource, *, name: str | None = None, identity: Identity | None = None

@@ -1,4 +1,4 @@
-"""A Python twin takes text or paths, and one of a thing or several."""
+"""A Python function takes text or paths, and one of a thing or several."""
 
 from collections.abc import Iterable
 from pathlib import Path

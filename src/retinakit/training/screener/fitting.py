@@ -21,7 +21,7 @@ from retinakit.training.recipe import Optimisation, ScreenerRecipe
 from retinakit.training.screener.annotations import Annotation
 from retinakit.training.screener.loss import screener_loss, stacked
 from retinakit.training.screener.network import ScreenerNetwork
-from retinakit.training.screener.samples import Sample, draw_sample
+from retinakit.training.screener.samples import ScreenerSample, draw_sample
 from retinakit.training.screener.sampling import draw_examples
 
 # Examples are drawn this many steps at a time, so that a run's length does not change its start.
@@ -50,7 +50,7 @@ def fit_screener(
     def batch_at(step: int) -> Batch:
         rows = rows_of(step // _STEPS_PER_DRAW)[step % _STEPS_PER_DRAW]
 
-        def sample_at(place: int) -> Sample:
+        def sample_at(place: int) -> ScreenerSample:
             row, rng = rows[place], np.random.default_rng([recipe.seed, step, place])
             return draw_sample(examples[row], crops[row], annotations[row], rng)
 
@@ -81,7 +81,7 @@ def fit_screener(
     network.load_state_dict(notes["average"])
 
 
-def _collated(samples: Sequence[Sample]) -> Batch:
+def _collated(samples: Sequence[ScreenerSample]) -> Batch:
     arrays = [{k: v for k, v in vars(each).items() if k != "evidence"} for each in samples]
     return {**default_collate(arrays), **stacked([each.evidence for each in samples])}
 

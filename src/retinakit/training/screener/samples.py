@@ -43,7 +43,7 @@ _BLURS = np.equal(CLASS_OF_CONDITION, BLUR_CLASS)
 
 
 @dataclass(frozen=True)
-class Sample:
+class ScreenerSample:
     """Targets are NaN where they are unknown."""
 
     pixels: RGB
@@ -56,14 +56,16 @@ class Sample:
     cup_ratio: float = np.nan
 
 
-def draw_sample(example: Example, crop: RGB, annotation: Annotation, rng: Generator) -> Sample:
+def draw_sample(
+    example: Example, crop: RGB, annotation: Annotation, rng: Generator
+) -> ScreenerSample:
     """Vary a cropped field as cameras, operators and eyes do."""
     side, evidence = len(crop), example.evidence
     teacher = np.full(CLASS_COUNT + len(CONDITIONS), np.nan, np.float32)
     masks = np.full((len(MASKS), side // MASK_STRIDE, side // MASK_STRIDE), np.nan, np.float32)
     if rng.random() < _IMPOSTORS:
         pixels = np.asarray(cv2.resize(impostor(crop, rng), (side, side)), np.uint8)
-        return Sample(pixels, evidence, 0.0, teacher, _attributes(not_fundus=True), masks)
+        return ScreenerSample(pixels, evidence, 0.0, teacher, _attributes(not_fundus=True), masks)
 
     framing = draw_framing(_centre(annotation.planes.get("disc")), rng)
     pixels = framing.picture(crop, rng)
@@ -77,7 +79,7 @@ def draw_sample(example: Example, crop: RGB, annotation: Annotation, rng: Genera
             pixels = shaded(pixels, rng, colour=rng.uniform(0, 0.3))
         pixels = without_rim(pixels, rng) if rng.random() < 0.35 else pixels
         attributes = _attributes(other_view=True, right_eye=right_eye)
-        return Sample(photographed(pixels, rng), evidence, 0.0, teacher, attributes, masks)
+        return ScreenerSample(photographed(pixels, rng), evidence, 0.0, teacher, attributes, masks)
 
     if evidence.referable is False and rng.random() < _UNKNOWN_LESION:
         pixels, mark = with_unknown_lesion(pixels, rng)
@@ -86,7 +88,7 @@ def draw_sample(example: Example, crop: RGB, annotation: Annotation, rng: Genera
             cv2.resize(mark, masks.shape[1:], interpolation=cv2.INTER_AREA) > 0
         )
         attributes = _attributes(right_eye=right_eye, other_view=False, not_fundus=False)
-        return Sample(pixels, _abnormal(), 1.0, teacher, attributes, masks)
+        return ScreenerSample(pixels, _abnormal(), 1.0, teacher, attributes, masks)
 
     planes = {kind: framing.plane(plane) for kind, plane in annotation.planes.items()}
     fovea = None if annotation.fovea is None else framing.point(annotation.fovea)
@@ -112,7 +114,9 @@ def draw_sample(example: Example, crop: RGB, annotation: Annotation, rng: Genera
     if whole and annotation.logits is not None:
         teacher[:] = annotation.logits
     cup_ratio = example.cup_ratio if whole and example.cup_ratio else np.nan
-    return Sample(pixels, evidence, 1.0 if whole else 0.4, teacher, attributes, masks, cup_ratio)
+    return ScreenerSample(
+        pixels, evidence, 1.0 if whole else 0.4, teacher, attributes, masks, cup_ratio
+    )
 
 
 def _relit(

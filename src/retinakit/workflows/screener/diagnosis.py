@@ -126,8 +126,8 @@ def _evaluated(rows: Iterable[Row], path: Path, by: Sequence[str] = ()) -> Analy
     table = pd.DataFrame(rows, dtype=object)
     path.parent.mkdir(exist_ok=True)
     write_frame(path, table)
-    views = read_predictions(table, columns=by)
-    return evaluate_questions(views, EvaluationPlan(Bootstrap(), Unit.IMAGE, by)).main
+    questions = read_predictions(table, columns=by)
+    return evaluate_questions(questions, EvaluationPlan(Bootstrap(), Unit.IMAGE, by)).main
 
 
 def _answers(summary: Summary) -> list[Cell]:

@@ -27,7 +27,7 @@ _LEAST_LIT = (0.75, 0.85)  # of the disc, and of the macula
 _BLACK = 8
 
 
-class Network:
+class ScreenerRunner:
     """A screener's graph. Safe to share between threads."""
 
     def __init__(self, folder: Path, card: Card, *, concurrent: bool) -> None:
