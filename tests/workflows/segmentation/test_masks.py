@@ -60,7 +60,8 @@ def model(table):
 
 
 def metrics_in(folder):
-    return json.loads((folder / "metrics.json").read_text())
+    text = (folder / "metrics.json").read_text()
+    return json.loads(text, parse_float=lambda number: round(float(number), 9))
 
 
 def test_training_learns_a_class_that_most_rows_leave_unknown(model):
