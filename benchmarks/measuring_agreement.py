@@ -4,8 +4,8 @@ python benchmarks/measuring_agreement.py DATA experts [--split test]
 python benchmarks/measuring_agreement.py DATA copies [--split val] [--each 15]
 
 DATA is laid out as for training the measuring model. Each source's mean is taken off first, since
-differences between cameras would flatter the ICC. The experts of DRIVE and LES-AV drew no disc, so
-both sides use the model's to place the zones.
+differences between cameras would flatter the ICC, and lengths are freed of the file's size. The
+experts of DRIVE and LES-AV drew no disc, so both sides use the model's to place the zones.
 """
 
 import argparse
@@ -22,13 +22,20 @@ import retinakit
 from retinakit.imaging.decode import decode
 from retinakit.measuring import columns
 from retinakit.measuring.geometry import TREES, measure_retina
-from retinakit.measuring.measurer import Measurer
+from retinakit.measuring.measurer import Measurement, Measurer
 
 Pairs = Iterator[tuple[str, dict[str, float], dict[str, float]]]
 """A photograph's source, its reference cells and the cells compared with them."""
 
 DEGREES, JPEG_QUALITY = 10, 85
 SOURCES = ("jsiec", "odir", "idrid", "origa", "drishti")
+
+
+def at_one_size(photograph: Measurement, *sides: dict[str, float]) -> list[dict[str, float]]:
+    """The cells as if the photograph's field were 1,000 pixels wide."""
+    scale = 1000 / photograph.segmented.window.width if photograph.segmented else 1
+    power = {columns.column(name, "px"): kind.value for name, kind in columns.MEASURES.items()}
+    return [{x: cells[x] * scale ** power[x] for x in power if x in cells} for cells in sides]
 
 
 def with_experts(measurer: Measurer, data: Path, split: str) -> Pairs:
@@ -43,7 +50,7 @@ def with_experts(measurer: Measurer, data: Path, split: str) -> Pairs:
             maps[tree] = found.window.cut(mask, len(retina.lit)) / np.float32(255) * retina.lit
         values = measure_retina(replace(retina, maps=maps))
         theirs = columns.in_photograph(values, found.window, len(retina.lit), squashed=False)
-        yield row.source, theirs, ours.cells
+        yield row.source, *at_one_size(ours, theirs, ours.cells)
 
 
 def with_copies(measurer: Measurer, data: Path, split: str, each: int) -> Pairs:
@@ -54,7 +61,8 @@ def with_copies(measurer: Measurer, data: Path, split: str, each: int) -> Pairs:
             original = Image.fromarray(decode(data / source / image, min_side=1000).rgb)
             turned = original.rotate(DEGREES, Image.Resampling.BICUBIC, expand=True)
             turned.save(copy := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
-            yield source, measurer.measure(original).cells, measurer.measure(copy.getvalue()).cells
+            first, second = measurer.measure(original), measurer.measure(copy.getvalue())
+            yield source, *at_one_size(first, first.cells, second.cells)
 
 
 def print_agreement(pairs: Pairs, names: list[str]) -> None:

@@ -6,6 +6,7 @@ import pytest
 from retinakit.clinical.identity import Eye
 from retinakit.measuring.calibre import knudtson
 from retinakit.measuring.geometry import Retina, measure_retina
+from retinakit.measuring.lesions import confirmed
 from retinakit.measuring.maps import Missing
 from tests.measuring.drawn import ARTERIES, BLANK, LIT, VEINS, ellipse, maps, spokes, straight
 
@@ -119,3 +120,11 @@ def test_lesions_are_counted_and_the_nearest_exudate_is_measured_to_its_edge():
     assert values["fovea_to_exudate"] == pytest.approx(30, abs=0.6)
     assert measured()["fovea_to_exudate"] == Missing("no exudate was found")
     assert measured(NO_FOVEA, exudate=bright)["fovea_to_exudate"] == NO_FOVEA
+
+
+def test_a_lesion_is_kept_whole_if_the_screener_sees_part_of_it_off_the_disc():
+    seen, unseen, on_disc = (ellipse(x, 192, 40, 20) for x in (60, 320, 192))
+    support = np.zeros((48, 48), np.float32)
+    support[:, :7] = support[:, 20:28] = 0.3
+    kept = confirmed(seen + unseen + on_disc, support, CENTRED["disc"])
+    assert np.array_equal(kept > 0.5, seen > 0.5)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import prod, sqrt
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +16,7 @@ from retinakit.imaging.pixels import RGB
 from retinakit.imaging.window import Window
 from retinakit.measuring import columns
 from retinakit.measuring.geometry import Retina, measure_retina
+from retinakit.measuring.lesions import confirmed
 from retinakit.measuring.maps import LEVEL, Map, Mask, Missing, Points, Values, sampled
 from retinakit.models.segmenter import Segmenter
 from retinakit.screening.outputs import ScreenerOutputs
@@ -103,12 +103,7 @@ class Measurer:
         if seen.outputs is None or cropped.field is None:
             return Measurement(seen.result)
         lit = lit_mask(cropped.square) > 0
-        found = self.segmenter.maps(cropped.square, seen.outputs.disc)
-        blank = dict.fromkeys(("disc", "cup"), np.zeros((side, side), np.float32))
-        maps = {
-            name: plane * lit
-            for name, plane in (blank | _coarse(seen.outputs, side) | found).items()
-        }
+        maps = _maps(self.segmenter.maps(cropped.square, seen.outputs.disc), seen.outputs, lit)
         retina = Retina(maps, lit, _fovea(seen.outputs.fovea, lit), seen.result.identity.eye)
         segmented = Segmented(cropped.square, retina, Window.of_field(cropped), picture.size)
         values, squashed = _trusted_measures(segmented, seen.result), cropped.field.squashed
@@ -123,11 +118,14 @@ class Measurer:
         )
 
 
-def _coarse(outputs: ScreenerOutputs, side: int) -> dict[str, Map]:
-    """The screener's maps of lesions, enlarged."""
-    enlarged = [cv2.resize(sigmoid(plane), (side, side)) for plane in outputs.lesions]
-    red, bright = np.asarray(enlarged, np.float32)
-    return {"red_lesion": red, "bright_lesion": bright, "exudate": bright}
+def _maps(found: dict[str, Map], outputs: ScreenerOutputs, lit: Mask) -> dict[str, Map]:
+    """The measuring model's maps within the field, with only the lesions that the screener sees."""
+    maps = dict.fromkeys(("disc", "cup"), np.zeros(lit.shape, np.float32))
+    maps |= {name: plane * lit for name, plane in found.items()}
+    red, bright = sigmoid(outputs.lesions).astype(np.float32)
+    for name, support in (("red_lesion", red), ("bright_lesion", bright), ("exudate", bright)):
+        maps[name] = confirmed(maps[name], support, maps["disc"])
+    return maps
 
 
 def _fovea(shares: NDArray[np.floating] | None, lit: Mask) -> Points | Missing:

@@ -36,7 +36,8 @@ def notes(monkeypatch, screener):
         if seen.outputs is None:
             return seen
         result = replace(seen.result, grade=retinakit.Grade(retinakit.Status.GRADED))
-        outputs = replace(seen.outputs, fovea=np.array([100.5, 200.5]) / drawn.SIDE)
+        fovea, lesions = np.array([100.5, 200.5]) / drawn.SIDE, np.ones((2, 8, 8), np.float32)
+        outputs = replace(seen.outputs, fovea=fovea, lesions=lesions)
         return replace(seen, result=result.noting(*notes), outputs=outputs)
 
     stand_in = SimpleNamespace(examine=examine, card=screener.card)
