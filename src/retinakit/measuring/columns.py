@@ -5,7 +5,6 @@ from enum import Enum
 from math import sqrt
 
 from retinakit.imaging.window import Window
-from retinakit.measuring.calibre import ZONES
 from retinakit.measuring.disc import RATIOS, RIMS
 from retinakit.measuring.geometry import LESIONS, TREES
 from retinakit.measuring.maps import Missing, Values
@@ -31,10 +30,11 @@ VESSELS = {
     for tree in TREES
     for name in TREE_MEASURES
 }
+# The ratio in zone C is left out, since a photograph and its copy disagree too much about it.
 CALIBRES = {
-    name: kind
-    for zone in ZONES
-    for name, kind in zip(zone.measures, (Kind.LENGTH, Kind.LENGTH, Kind.NUMBER), strict=True)
+    **dict.fromkeys(("crae", "crve"), Kind.LENGTH),
+    "avr": Kind.NUMBER,
+    **dict.fromkeys(("crae_zone_c", "crve_zone_c"), Kind.LENGTH),
 }
 LESION = {
     **{f"{kind}_count": Kind.NUMBER for kind in LESIONS},
