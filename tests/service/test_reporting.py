@@ -32,9 +32,8 @@ def test_the_pdf_keeps_names_and_notes_as_text_and_says_who_signed(network, pdf_
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_the_clinics_wording_reaches_pages_and_pdf(new_data, new_network, pdf_text):
     data = new_data()
-    (data / "wording.toml").write_text(
-        '[deadlines]\nurgent = "今天就去"\n[days]\nurgent = 0', "utf-8"
-    )
+    # With no [days], as the first release's files are.
+    (data / "wording.toml").write_text('[deadlines]\nurgent = "今天就去"', "utf-8")
     network = new_network(data)
     path = f"/cases/{network.upload(right='4')['id']}"
     assert "今天就去" in network["nurse"].get(path).text

@@ -44,6 +44,7 @@ class Note(StrEnum):
     DISC_HIDDEN = "the optic disc is in shadow, in glare or out of the picture: retake"
     DISC_CENTRED = "centred on the disc: the eye also needs a photograph centred on the macula"
     OTHER_VIEW = "not a standard field: wide-field, infant and disc-only pictures are not graded"
+    UNKNOWN_VIEW = "no disc shows the scale: distrust the finding in a wide-field or infant view"
     URGENCY_UNLIKELY = "an urgent condition is unlikely, so this referral is not urgent"
     SERIOUS_UNLIKELY = "a serious condition is unlikely, so this referral is routine"
     TOO_SMALL = "too few pixels to grade: use the camera's original file, or retake"

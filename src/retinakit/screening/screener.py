@@ -124,6 +124,8 @@ class Screener:
             heat=heat_of(outputs, verdict, chances.referable),
         )
         remarks = [Note.DISC_CENTRED] * outputs.disc_centred
+        if verdict.referable and disc is None and Note.DISC_HIDDEN in verdict.notes:
+            remarks.append(Note.UNKNOWN_VIEW)
         return Examination(_with_side(result.noting(*remarks, *quality.remarks), outputs), outputs)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import uvicorn
 
 from retinakit.errors import RetinakitError
+from retinakit.reports.screening.wording import lacking
 from retinakit.service.access.users import all_users
 from retinakit.service.dicom.receiver import start_receiver
 from retinakit.service.dicom.tls import Credentials
@@ -91,6 +92,8 @@ def _report_on(programme: Programme) -> None:
         _LOG.info("Screening with %s (%s)", card.name, card.fingerprint)
     except RetinakitError as error:  # stopping would leave no page on which to switch models
         _LOG.error("Nothing is screened until you switch to another model: %s", error)
+    if undated := programme.words.undated:
+        _LOG.warning("wording.toml: %s Until then the defaults apply.", lacking("days", undated))
     if programme.words.service:
         for unknown in programme.words.service.keys() - all_phrases():
             _LOG.warning("wording.toml translates %r, which the service never says.", unknown)

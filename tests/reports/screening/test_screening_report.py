@@ -169,7 +169,6 @@ def test_one_file_replaces_words_and_deadlines(open_report, tmp_path):
     [
         ("[deadlines]\nurgnet = 'x'", 'Did you mean "urgent"'),
         ("[deadlines]\nurgent = 3", "deadlines.urgent"),
-        ("[deadlines]\nurgent = 'Today'", r'Add "urgent" under \[days.*"urgent" = 2'),
         ("[days]\nroutine = 30", r'Add "routine" under \[deadlines'),
         ("[dates]", "not one of"),
         ("urgent: 3", "line 1"),

@@ -59,11 +59,8 @@ class Wording(Settings):
     """The deadlines that the clinic's file changes without giving their days."""
 
     @classmethod
-    def read(cls, path: Path | None = None, *, require_days: bool = True) -> Self:
-        """The English wording, with whatever the file at `path` replaces.
-
-        With `require_days`, a deadline that is changed without its days is refused.
-        """
+    def read(cls, path: Path | None = None) -> Self:
+        """The English wording, with whatever the file at `path` replaces."""
         tables, own = read_toml(DEFAULT_WORDING), read_toml(path) if path else {}
         changed = {}
         tables.update({name: {} for name in _OF_THE_SERVICE})
@@ -81,8 +78,6 @@ class Wording(Settings):
             words = cls.model_validate(tables | {"undated": undated})
         if unworded := changed.get("days", set()).difference(own.get("deadlines", ())):
             raise RetinakitError(f"{path}: {lacking('deadlines', unworded)}")
-        if undated and require_days:
-            raise RetinakitError(f"{path}: {lacking('days', undated)}")
         return words
 
     def note(self, note: Note) -> str:

@@ -129,7 +129,7 @@ def screen(
         raise RetinakitError("The number of fields per eye must be at least 1.")
     sources = as_sources(paths, image=image, images=images)
     inputs = collect_inputs(sources, pattern)
-    words = Wording.read(Path(wording) if wording else None, require_days=False)
+    words = Wording.read(Path(wording) if wording else None)
     report = report and out is not None
     job = ScreeningJob(None if model is None else Path(model).absolute(), with_pictures=report)
     card = Card.read(job.folder)
