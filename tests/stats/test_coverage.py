@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, ndtr
 
 from retinakit.datasets.targets import Task
-from retinakit.stats.comparison.paired import Correction, compare
+from retinakit.stats.comparison.paired import PValueCorrection, compare
 from retinakit.stats.estimate import allowing_for_bias
 from retinakit.stats.fitting import threshold_for
 from retinakit.stats.measures import measure_of
@@ -88,7 +88,7 @@ def test_equal_models_are_told_apart_one_time_in_twenty_when_patients_repeat():
             n: summarise(arrays(truth, scores(), clusters=clusters), Bootstrap(150, trial))
             for n in "ab"
         }
-        found.append([test.p < 0.05 for test in compare(pair, Correction.HOLM)])
+        found.append([test.p < 0.05 for test in compare(pair, PValueCorrection.HOLM)])
     assert 0.015 <= np.mean(found, axis=0).min() <= np.mean(found, axis=0).max() <= 0.09
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinakit.stats.comparison.paired import Correction, compare
+from retinakit.stats.comparison.paired import PValueCorrection, compare
 from retinakit.stats.delong import Placements
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import summarise
@@ -36,7 +36,7 @@ def test_intervals_and_paired_tests_are_those_of_proc(program):
         a, b = a.round(digits), (0.6 * a + 0.4 * rng.random(count)).round(digits)
         cases.append(pd.DataFrame({"case": case, "truth": 1 * truth, "a": a, "b": b}))
         pair = {n: summarise(arrays(truth, s), Bootstrap(0)) for n, s in (("a", a), ("b", b))}
-        (test,) = (t for t in compare(pair, Correction.HOLM) if t.metric == "auroc")
+        (test,) = (t for t in compare(pair, PValueCorrection.HOLM) if t.metric == "auroc")
         area, gap = Placements.of(1.0 * truth, a[None]).interval(), test.difference
         assert count < 200 or pair["a"].overall["auroc"] == area
         ours.append([area.low, area.value, area.high, gap.low, gap.high, test.p])

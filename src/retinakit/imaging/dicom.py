@@ -23,7 +23,7 @@ _OTHER_VIEWS = (
 
 
 @dataclass(frozen=True)
-class Photograph:
+class DicomImage:
     """The picture in a DICOM file, and what its tags say."""
 
     content: RGB | bytes
@@ -34,7 +34,7 @@ class Photograph:
     spacing: tuple[float, float] | None
 
 
-def read_dicom(stream: IO[bytes]) -> Photograph:
+def read_dicom(stream: IO[bytes]) -> DicomImage:
     """Read a DICOM file that holds one picture."""
     dataset = pydicom.dcmread(stream, defer_size="1 MB")
     if "PixelData" not in dataset:
@@ -49,7 +49,7 @@ def read_dicom(stream: IO[bytes]) -> Photograph:
     )
     content = ordinary_jpeg(dataset) or frame_rgb(dataset, 0)
     profile, identity = dataset.get("ICCProfile"), dicom_identity(dataset)
-    return Photograph(content, profile, identity, other_view, _spacing(dataset))
+    return DicomImage(content, profile, identity, other_view, _spacing(dataset))
 
 
 def _spacing(dataset: pydicom.Dataset) -> tuple[float, float] | None:

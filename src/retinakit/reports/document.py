@@ -28,7 +28,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Photograph:
+class Thumbnail:
     """A picture as a data URI, or None if it cannot be read, with the lines under it."""
 
     source: str | None
@@ -43,7 +43,7 @@ class Section:
     text: str = ""
     tables: Sequence[Table] = ()
     figures: Sequence[Figure] = ()
-    photographs: Sequence[Photograph] = ()
+    photographs: Sequence[Thumbnail] = ()
 
 
 def write_document(

@@ -8,7 +8,7 @@ import numpy as np
 
 from retinakit.imaging.pixels import RGB
 from retinakit.reports import plots
-from retinakit.reports.document import Figure, Photograph, Section
+from retinakit.reports.document import Figure, Section, Thumbnail
 from retinakit.reports.pages import data_uri
 from retinakit.reports.result_tables import Cell, Table
 
@@ -77,7 +77,7 @@ def features_section(
 def reconstruction_section(pictures: Iterable[Sequence[RGB]], *, normalised: bool) -> Section:
     """Each of `pictures` is an original, what a masked autoencoder saw of it, and its guess."""
     photographs = [
-        Photograph(data_uri(picture), [f"Image {number}, {caption}"])
+        Thumbnail(data_uri(picture), [f"Image {number}, {caption}"])
         for number, three in enumerate(pictures, 1)
         for picture, caption in zip(three, ("original", "as shown", "reconstructed"), strict=True)
     ]

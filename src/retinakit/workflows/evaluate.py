@@ -32,7 +32,7 @@ from retinakit.reports.evaluation.notebook import evaluation_html
 from retinakit.reports.evaluation.report import describe, write_evaluation
 from retinakit.runs.output import Output
 from retinakit.stats.comparison.models import ENSEMBLE, ModelComparison, compare_models
-from retinakit.stats.comparison.paired import Correction
+from retinakit.stats.comparison.paired import PValueCorrection
 from retinakit.stats.estimate import Estimate
 from retinakit.stats.evaluation import Evaluation, EvaluationPlan, evaluate_questions
 from retinakit.stats.resampling import Bootstrap
@@ -153,7 +153,7 @@ def evaluate(
     """
     sources, validation, folder = _named(predictions), as_sources(validation), as_path(images)
     scoring = Scoring.of(label, target, as_names(positive), as_names(readers))
-    by, method = list(map(column_name, as_names(by))), _choice(Correction, correction)
+    by, method = list(map(column_name, as_names(by))), _choice(PValueCorrection, correction)
     labels = None if truth is None else as_source(truth, image=image, images=images)
     inputs = [*sources.values(), *validation, labels]
     names = [*EVALUATION_FILES, EACH_MODEL]

@@ -4,7 +4,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from retinakit.stats.comparison.paired import Correction, adjust, compare
+from retinakit.stats.comparison.paired import PValueCorrection, adjust, compare
 from retinakit.stats.resampling import Bootstrap
 from retinakit.stats.summary import summarise
 from tests.prediction_tables import arrays, binary
@@ -13,10 +13,10 @@ from tests.prediction_tables import arrays, binary
 def compared(truth, *scores, clusters=None):
     tables = {str(n): arrays(truth, s, clusters=clusters) for n, s in enumerate(scores)}
     summaries = {name: summarise(table, Bootstrap(200)) for name, table in tables.items()}
-    return {(test.metric, test.test): test for test in compare(summaries, Correction.HOLM)}
+    return {(test.metric, test.test): test for test in compare(summaries, PValueCorrection.HOLM)}
 
 
-@pytest.mark.parametrize("correction", Correction)
+@pytest.mark.parametrize("correction", PValueCorrection)
 def test_corrections_are_those_of_statsmodels(correction):
     p = np.array([0.04, 0.001, 0.04, 0.6, 0.012, 1.0])
     assert adjust(p, correction) == pytest.approx(multipletests(p, method=correction)[1])

@@ -10,7 +10,7 @@ from retinakit.datasets.targets import Task
 from retinakit.errors import UnreadableImageError
 from retinakit.imaging.decode import decode
 from retinakit.predictions.arrays import Flags, Predictions
-from retinakit.reports.document import Photograph, Section
+from retinakit.reports.document import Section, Thumbnail
 from retinakit.reports.evaluation.metric_tables import class_names
 from retinakit.reports.pages import data_uri
 from retinakit.stats.measures import rows_right
@@ -48,7 +48,7 @@ def worst_errors(table: Predictions, referral: Predictions | None, folder: Path 
             true, predicted = f"{table.truth[row, 0]:.4g}", f"{table.scores[:, row].mean():.4g}"
         lines = [table.rows["image"].iloc[row], f"True: {true}", f"Predicted: {predicted}"]
         photographs.append(
-            Photograph(_thumbnail(file), lines + ["Missed referral"] * int(missed[row]))
+            Thumbnail(_thumbnail(file), lines + ["Missed referral"] * int(missed[row]))
         )
     text = "Missed referrals first, then by how far the prediction was from the truth."
     if any(photograph.source is None for photograph in photographs):

@@ -69,7 +69,7 @@ class PhotographSummary:
 
 
 @dataclass(frozen=True)
-class Summary:
+class CaseSummary:
     """What is said about a case."""
 
     headline: str
@@ -84,7 +84,7 @@ class Summary:
     photographs: list[PhotographSummary]
 
 
-def summarise(case: Case, words: ServiceWording) -> Summary:
+def summarise(case: Case, words: ServiceWording) -> CaseSummary:
     """Put a case into words."""
     say, page = words.say, words.page
     signed = case.readings[-1] if case.signed_at else None
@@ -107,7 +107,7 @@ def summarise(case: Case, words: ServiceWording) -> Summary:
         (say("Clinic's note"), [case.note]),
         (say("Referral"), [referral_status(case, words) if case.referral else ""]),
     ]
-    return Summary(
+    return CaseSummary(
         headline=headline(case, words),
         standing=_standing(case, words),
         action=action,

@@ -7,7 +7,7 @@ from typing import Any
 from retinakit.predictions.alignment import aligned, main_question
 from retinakit.predictions.arrays import REFERRAL, Questions
 from retinakit.progress import track
-from retinakit.stats.comparison.paired import Correction, PairedTest, compare
+from retinakit.stats.comparison.paired import PairedTest, PValueCorrection, compare
 from retinakit.stats.comparison.voting import soft_vote
 from retinakit.stats.evaluation import Evaluation, EvaluationPlan, evaluate_questions
 from retinakit.stats.summary import Summary
@@ -24,7 +24,7 @@ class ModelComparison:
     weights: dict[str, float]
     """Of the ensemble's members."""
     weighted_by: str
-    correction: Correction
+    correction: PValueCorrection
     tests: list[PairedTest]
     further_tests: dict[str, list[PairedTest]]
     """By yes-or-no question, such as referral, beside the main one."""
@@ -47,7 +47,7 @@ class ModelComparison:
 def compare_models(
     tables: Mapping[str, Questions],
     plan: EvaluationPlan,
-    correction: Correction,
+    correction: PValueCorrection,
     validation_f1: Mapping[str, float] | None,
 ) -> ModelComparison:
     """Evaluate the tables on the same rows, with their soft vote, and test every pair.

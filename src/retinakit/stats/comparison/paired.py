@@ -21,7 +21,7 @@ _COMPARED = ("accuracy", "auroc", "aupr", "f1", "mae", "rmse")
 _NO_SPREAD = 1e-12
 
 
-class Correction(StrEnum):
+class PValueCorrection(StrEnum):
     """A correction of p-values for multiple tests."""
 
     HOLM = "holm"
@@ -49,7 +49,7 @@ class PairedTest:
         return fields
 
 
-def compare(summaries: Mapping[str, Summary], correction: Correction) -> list[PairedTest]:
+def compare(summaries: Mapping[str, Summary], correction: PValueCorrection) -> list[PairedTest]:
     """Test every pair. Each overall metric is one family of tests, and the classes' AUROCs one."""
     families: dict[tuple[str, str], list[PairedTest]] = {}
     for (first, one), (second, other) in combinations(summaries.items(), 2):
@@ -76,9 +76,9 @@ def compare(summaries: Mapping[str, Summary], correction: Correction) -> list[Pa
     return corrected
 
 
-def adjust(p: Floats, correction: Correction) -> Floats:
+def adjust(p: Floats, correction: PValueCorrection) -> Floats:
     """The p-values of one family of tests, corrected."""
-    if correction is Correction.BONFERRONI:
+    if correction is PValueCorrection.BONFERRONI:
         return (p * len(p)).clip(max=1)
     order = np.argsort(p)
     stepped = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)

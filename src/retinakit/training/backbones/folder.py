@@ -17,7 +17,7 @@ from retinakit.settings import Settings, faults_named
 RECORD, ENCODER, DECODER = "backbone.json", "encoder.safetensors", "decoder.safetensors"
 
 
-class Record(Settings):
+class BackboneRecord(Settings):
     """The content of backbone.json."""
 
     format_version: Literal[1] = 1
@@ -33,7 +33,7 @@ class Record(Settings):
     checksums: dict[str, str] = Field(default_factory=dict)
 
 
-def write_backbone(folder: Path, record: Record, parts: Mapping[str, nn.Module]) -> None:
+def write_backbone(folder: Path, record: BackboneRecord, parts: Mapping[str, nn.Module]) -> None:
     """Write the record and the `parts`, which are keyed by the names of their files."""
     for name, part in parts.items():
         save_file({k: x.cpu().contiguous() for k, x in part.state_dict().items()}, folder / name)
@@ -41,10 +41,10 @@ def write_backbone(folder: Path, record: Record, parts: Mapping[str, nn.Module])
     (folder / RECORD).write_text(record.model_dump_json(indent=2) + "\n", "utf-8")
 
 
-def read_record(folder: Path) -> Record:
+def read_record(folder: Path) -> BackboneRecord:
     """Read backbone.json, and check the weights beside it."""
     with faults_named(folder / RECORD):
-        record = Record.model_validate_json((folder / RECORD).read_bytes())
+        record = BackboneRecord.model_validate_json((folder / RECORD).read_bytes())
     for name in sorted({ENCODER} | {DECODER} & record.checksums.keys()):
         if not (folder / name).is_file() or checksum(folder / name) != record.checksums.get(name):
             raise RetinakitError(f"{folder / name} is missing or damaged: its checksum is wrong.")

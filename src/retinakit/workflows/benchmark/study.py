@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from retinakit.errors import RetinakitError
 from retinakit.settings import Settings, faults_named, read_toml
-from retinakit.stats.comparison.paired import Correction
+from retinakit.stats.comparison.paired import PValueCorrection
 from retinakit.stats.resampling import MAX_DRAWS
 from retinakit.training.pretraining.recipe import PretrainingRecipe, read_pretraining_recipe
 from retinakit.training.recipe import Recipe, read_recipe
@@ -19,7 +19,7 @@ STUDIES = Path(__file__).with_name("studies")
 class Statistics(Settings):
     """A study's options for `evaluate`."""
 
-    correction: Correction = Correction.HOLM
+    correction: PValueCorrection = PValueCorrection.HOLM
     draws: int = Field(default=1000, ge=0, le=MAX_DRAWS)
     by: list[str] = Field(default_factory=list)
     positive: list[str] = Field(default_factory=list)

@@ -19,7 +19,13 @@ from retinakit.reports.pretraining import (
 )
 from retinakit.tables.spreadsheet import write_table
 from retinakit.training.backbones.catalogue import Backbone
-from retinakit.training.backbones.folder import DECODER, ENCODER, RECORD, Record, write_backbone
+from retinakit.training.backbones.folder import (
+    DECODER,
+    ENCODER,
+    RECORD,
+    BackboneRecord,
+    write_backbone,
+)
 from retinakit.training.pretraining.mae import MaskedAutoencoder
 from retinakit.training.pretraining.method import PretrainingMethod
 from retinakit.training.pretraining.pictures import unpacked
@@ -63,7 +69,7 @@ def write_results(
     losses, checks, notes = *history, cached.notes
     write_skipped(folder, cached.skipped)
     collapsed = method.collapsed_loss(plan.per_pass)
-    record = Record(
+    record = BackboneRecord(
         architecture=start.architecture,
         options=method.options,
         preprocessing=method.views.preprocessing.model_copy(update={"zoom": 1.0}),
