@@ -76,6 +76,12 @@ def test_a_condition_with_its_own_threshold_is_named_and_referred():
     assert grade(chances({"1.1": 0.2}), BOTH | {"1.1": 0.15}).urgency == "urgent"
 
 
+def test_a_blurred_photograph_is_referred_only_for_a_likely_disease():
+    doubtful, likely = (chances({"29.0": 0.6, "1.1": p}) for p in (0.4, 0.6))
+    assert grade(doubtful, BOTH, [Note.BLURRED]).status == "retake"
+    assert grade(likely, BOTH, [Note.BLURRED]).urgency == "urgent"
+
+
 def gravity(conditions, faults, clouded):
     """How pressing the verdict is, given the 39 conditions' own probabilities."""
     classes = np.bincount(CLASS_OF_CONDITION, conditions)

@@ -64,5 +64,6 @@ def test_a_forgotten_grade_or_one_mapped_twice_is_a_fault(tmp_path):
 
 
 def test_every_public_training_row_is_mapped(shared_data):
-    sources = dict.fromkeys(RECIPE.sources)
-    assert len(read_examples(shared_data, sources, RECIPE.mapping, "train")) == 6383
+    with_pictures = [name for name in RECIPE.sources if (shared_data / name / "images").is_dir()]
+    sources = {name: RECIPE.sources[name].columns for name in with_pictures}
+    assert len(read_examples(shared_data, sources, RECIPE.mapping, "train")) == 6473

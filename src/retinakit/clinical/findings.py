@@ -23,8 +23,8 @@ Thresholds: TypeAlias = Mapping[str, float]
 PLAIN_BLUR = CONDITION_BY_ID["29.0"]
 PLAUSIBLE = 0.25
 """Below this, a finding is only the closest match."""
+LIKELY = 0.5
 
-_LIKELY = 0.5
 _DIABETIC_SCORES = ("referable_dr", "sight_threatening_dr", "oedema")
 # Classes that look alike and seldom occur together (Cen et al. 2021).
 _RIVALS = ({1, 2}, {4, 5}, {4, 7}, {5, 6}, {6, 8}, {10, 12, 13, 14})
@@ -81,7 +81,7 @@ def _likely(probabilities: Probabilities, thresholds: Thresholds) -> set[Conditi
     """The likely diseases, or else the closest match, without those that a rival explains."""
     chance = probabilities.classes.item
     diseases = [number for number in range(CLASS_COUNT) if number != HEALTHY_CLASS]
-    classes = {x for x in diseases if chance(x) > _LIKELY} or {max(diseases, key=chance)}
+    classes = {x for x in diseases if chance(x) > LIKELY} or {max(diseases, key=chance)}
     if chance(DR_CLASS) >= thresholds.get("referable_dr", thresholds["referable"]):
         classes.add(DR_CLASS)  # a diabetic programme asks about it on its own
     likely = [_likeliest_within(number, probabilities) for number in classes]

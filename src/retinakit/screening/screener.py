@@ -22,7 +22,7 @@ from retinakit.screening.outputs import ScreenerOutputs
 from retinakit.screening.result import Result
 from retinakit.screening.runner import ScreenerRunner
 
-_SPOILING = {Note.TOO_DARK, Note.GLARE, Note.BLURRED}
+_SPOILING = {Note.TOO_DARK, Note.GLARE, Note.BLURRED, Note.TOO_SMALL}
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ def _refusal(cropped: CroppedField, quality: Quality, outputs: ScreenerOutputs) 
     """Why a picture is not one to grade."""
     if cropped.other_view or outputs.refusal is Note.OTHER_VIEW:
         return Note.OTHER_VIEW
-    # Too little light, too much or no focus can take the look of a retina from a camera's field.
+    # Bad light, no focus or too few pixels can take the look of a retina from a round field.
     if cropped.field and cropped.field.has_rim and _SPOILING.intersection(quality.faults):
         return None
     return outputs.refusal if quality.fundus_like else Note.NOT_COLOUR_FUNDUS
