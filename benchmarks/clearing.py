@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=10_000)
     args, rng = parser.parse_args(), np.random.default_rng(0)
     rows = read_table(args.table).query("split == @args.split")
-    patterns, copies, shots, mirrors, seconds = [], [], [], [], 0.0
+    patterns, copies, shots, seconds = [], [], [], 0.0
     for number, name in enumerate(rows["image"]):
         square = load_field(path := args.table.parent / name, SIDE).square
         start = time.process_time()
@@ -84,9 +84,6 @@ def main() -> None:
         seconds += time.process_time() - start
         if number % ALTERED_EVERY == 0:
             copies += [is_found(copy, own) for copy in copies_of(path)]
-            ImageOps.mirror(Image.open(path)).convert("RGB").save(saved := io.BytesIO(), "JPEG")
-            mirrored = VesselPattern.of(load_field(saved.getvalue(), SIDE).square)
-            mirrors.append(own.same_retina(mirrored))
             shots.append(own.same_retina(second_shot(square, rng)))
 
     patients, index = list(rows["patient"]), HashIndex([each.hash for each in patterns])
@@ -99,7 +96,6 @@ def main() -> None:
         if a < b and patients[a] != patients[b] and own.same_picture(patterns[b])
     ]
     print(f"Copies found: {sum(copies)} of {len(copies)}")
-    print(f"Mirrored copies found: {sum(mirrors)} of {len(mirrors)}")
     print(f"Simulated second shots found: {sum(shots)} of {len(shots)}")
     print(f"Fellow eyes taken for one eye: {fellows} of {len(pairs)} pairs")
     print(f"Strangers taken for copies, among {len(rows):,} photographs: {strangers}")

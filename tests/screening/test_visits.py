@@ -84,7 +84,7 @@ def test_copies_and_second_shots_are_told_from_other_eyes(example_photo):
         return VesselPattern.of(load_field(saved.getvalue(), 448).square)
 
     photo = Image.open(example_photo).reduce(2)
-    own, other = pattern(photo), pattern(photo.rotate(90))
+    own, other = pattern(photo), pattern(ImageOps.flip(photo))
     brighter = ImageEnhance.Brightness(photo).enhance(0.7)
     for copy in map(pattern, (photo.resize((224, 224)), ImageOps.expand(photo, 80), brighter)):
         assert own.same_picture(copy)
@@ -93,8 +93,6 @@ def test_copies_and_second_shots_are_told_from_other_eyes(example_photo):
     second_shot = VesselPattern.of(np.asarray(square.rotate(5, translate=(30, -20))))
     assert (own.same_retina(second_shot), own.same_picture(second_shot)) == (True, False)
     assert not own.same_retina(other)
-    for copy in map(pattern, (ImageOps.mirror(photo), ImageOps.flip(photo), photo.rotate(180))):
-        assert own.same_retina(copy)
 
 
 def test_a_result_comes_back_from_its_record(screener, example_photo):

@@ -1,6 +1,6 @@
 """Recognise a retina by its vessels, cheaply enough to do for every photograph screened.
 
-`audit`'s fingerprints also find turned and zoomed copies, at several times the time and memory.
+`audit`'s fingerprints also find mirrored and zoomed copies, at several times the time and memory.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,6 @@ from retinakit.imaging.pixels import RGB
 _SIDE = 64
 _TURNS = (0, -3, 3, -6, 6, -9, 9)  # degrees that the head may tilt between two shots
 _REACH = 20  # cells that the gaze may move
-_FLIPS = ((-1,), (-2,), (-2, -1))  # mirrored, upside down, and both, as through a hand lens
 _BLOCK = 3
 _HASH_BYTES = 32
 # Chosen on ODIR's training and validation rows, where a dirty lens brings fellow eyes up to 0.5.
@@ -55,17 +54,8 @@ class VesselPattern:
         return self == other or self.agreement(other, reach=1, turns=(0,)) >= _LEAST_AGREEMENT
 
     def same_retina(self, other: Self) -> bool:
-        """Whether both show one eye: copies, even flipped, or two shots of about the same field."""
-        # Fellow eyes are rough mirror images, so a flipped picture is not moved or turned to fit.
-        flipped = (other.flipped(axes) for axes in _FLIPS)
-        return self.agreement(other) >= _LEAST_AGREEMENT or any(map(self.same_picture, flipped))
-
-    def flipped(self, axes: tuple[int, ...]) -> Self:
-        """The pattern of the picture with its rows (-2) or columns (-1) reversed."""
-        bits = np.unpackbits(np.frombuffer(self.bits, np.uint8))
-        hashed, planes = np.split(bits, [8 * _HASH_BYTES])
-        grids = hashed.reshape(16, 16), planes.reshape(2, _SIDE, _SIDE)
-        return type(self)(b"".join(np.packbits(np.flip(x, axes)).tobytes() for x in grids))
+        """Whether both show one eye: copies, or two shots of about the same field."""
+        return self.agreement(other) >= _LEAST_AGREEMENT
 
     def agreement(self, other: Self, reach: int = _REACH, turns: Sequence[int] = _TURNS) -> float:
         """The correlation of the two at their best alignment, from 0 to 1."""

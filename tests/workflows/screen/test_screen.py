@@ -28,7 +28,6 @@ def photos(tmp_path, example_photo, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(example_photo, tmp_path / name)
             if "_OD" in name or "_R" in name:
-                # Turned, or it would be recognised as the left eye's mirrored copy.
                 fellow_eye = ImageOps.mirror(Image.open(example_photo)).rotate(8)
                 fellow_eye.save(tmp_path / name, quality=95)
 
@@ -128,14 +127,6 @@ def test_copies_hold_patients_back_with_the_reason(cli, photos, tmp_path, exampl
     assert "both left and right" in visits["3"]["reason"]
     assert visits["3"]["reason"] in printed
     assert "filed as both left and right" in (tmp_path / "out/report.html").read_text("utf-8")
-
-
-def test_a_mirrored_copy_is_not_the_other_eye(photos, example_photo):
-    photos("in/1_L.jpg")
-    ImageOps.mirror(Image.open(example_photo)).reduce(2).save("in/1_R.png")
-    [visit] = retinakit.screen("in", pattern="{patient}_{eye}").visits
-    assert visit.triage.outcome == "incomplete"
-    assert "the same eye is filed as both left and right" in visit.triage.reason
 
 
 def test_an_earlier_visits_photographs_do_not_clear_a_later_one(photos):
