@@ -96,6 +96,7 @@ CONDITION_BY_ID = {condition.id: condition for condition in CONDITIONS}
 # The class of each condition, in the order of CONDITIONS.
 CLASS_OF_CONDITION = tuple(condition.class_index for condition in CONDITIONS)
 CLASS_COUNT = len(set(CLASS_OF_CONDITION))
+IS_URGENT = [condition.urgency is Urgency.URGENT for condition in CONDITIONS]
 
 
 def highest_urgency(findings: Iterable[Condition]) -> Urgency | None:

@@ -10,6 +10,7 @@ from retinakit.clinical.conditions import (
     CONDITIONS,
     DR_CLASS,
     HEALTHY_CLASS,
+    IS_URGENT,
     Condition,
     Urgency,
     highest_urgency,
@@ -23,13 +24,14 @@ Thresholds: TypeAlias = Mapping[str, float]
 PLAIN_BLUR = CONDITION_BY_ID["29.0"]
 PLAUSIBLE = 0.25
 """Below this, a finding is only the closest match."""
-LIKELY = 0.5
 
+_LIKELY = 0.5
 _DIABETIC_SCORES = ("referable_dr", "sight_threatening_dr", "oedema")
 # Classes that look alike and seldom occur together (Cen et al. 2021).
 _RIVALS = ({1, 2}, {4, 5}, {4, 7}, {5, 6}, {6, 8}, {10, 12, 13, 14})
-_DISEASES = [each for each in CONDITIONS if each.referable and each != PLAIN_BLUR]
-_URGENT = [each for each in CONDITIONS if each.urgency is Urgency.URGENT]
+_IS_DISEASE = [each.referable and each != PLAIN_BLUR for each in CONDITIONS]
+_DISEASES = list(compress(CONDITIONS, _IS_DISEASE))
+_URGENT = list(compress(CONDITIONS, IS_URGENT))
 _IS_GRAVE = [each.urgency.rank >= Urgency.SEMI_URGENT.rank for each in CONDITIONS]
 _GRAVE = list(compress(CONDITIONS, _IS_GRAVE))
 
@@ -71,6 +73,11 @@ def supported_urgency(probabilities: Probabilities, thresholds: Thresholds) -> U
     return Urgency.SEMI_URGENT if grave >= PLAUSIBLE else Urgency.ROUTINE
 
 
+def has_likely_disease(probabilities: Probabilities) -> bool:
+    """Whether any class of disease, leaving plain blur aside, is more likely than not."""
+    return bool(probabilities.by_class(_IS_DISEASE).max() > _LIKELY)
+
+
 def _past_own_thresholds(chances: Probabilities, thresholds: Thresholds) -> Iterator[Condition]:
     for condition, chance in zip(CONDITIONS, chances.conditions, strict=True):
         if condition.id in thresholds and chance >= thresholds[condition.id]:
@@ -81,7 +88,7 @@ def _likely(probabilities: Probabilities, thresholds: Thresholds) -> set[Conditi
     """The likely diseases, or else the closest match, without those that a rival explains."""
     chance = probabilities.classes.item
     diseases = [number for number in range(CLASS_COUNT) if number != HEALTHY_CLASS]
-    classes = {x for x in diseases if chance(x) > LIKELY} or {max(diseases, key=chance)}
+    classes = {x for x in diseases if chance(x) > _LIKELY} or {max(diseases, key=chance)}
     if chance(DR_CLASS) >= thresholds.get("referable_dr", thresholds["referable"]):
         classes.add(DR_CLASS)  # a diabetic programme asks about it on its own
     likely = [_likeliest_within(number, probabilities) for number in classes]

@@ -4,22 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-import numpy as np
-
 from retinakit.clinical.conditions import (
     BLUR_CLASS,
-    CLASS_OF_CONDITION,
-    CONDITIONS,
     Condition,
     Urgency,
     highest_urgency,
 )
 from retinakit.clinical.findings import (
-    LIKELY,
     PLAIN_BLUR,
     PLAUSIBLE,
     Thresholds,
     find_conditions,
+    has_likely_disease,
     supported_urgency,
 )
 from retinakit.clinical.probabilities import Probabilities
@@ -116,13 +112,8 @@ def grade(
     diseased = urgent or (not uncertain and any(x.referable and x != PLAIN_BLUR for x in findings))
     if "urgent" in thresholds and Note.BLURRED in faults and not clouded:
         # A slip of focus looks like a bleed into the vitreous, so only a likely disease counts.
-        diseased = _has_likely_disease(probabilities)
+        diseased = has_likely_disease(probabilities)
     certain_blur = blurred and probabilities.classes[BLUR_CLASS] >= _CERTAIN_BLUR
     if not diseased and (faults or certain_blur):
         return Grade(Status.RETAKE, notes=advice)
     return Grade(Status.GRADED, findings, advice + (Note.UNCERTAIN,) * uncertain + lowered)
-
-
-def _has_likely_disease(probabilities: Probabilities) -> bool:
-    diseases = [each.referable and each != PLAIN_BLUR for each in CONDITIONS]
-    return bool(np.bincount(CLASS_OF_CONDITION, probabilities.conditions * diseases).max() > LIKELY)

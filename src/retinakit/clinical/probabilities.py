@@ -11,14 +11,12 @@ from retinakit.clinical.conditions import (
     CLASS_COUNT,
     CLASS_OF_CONDITION,
     CONDITION_IDS,
-    CONDITIONS,
     DR_CLASS,
     HEALTHY_CLASS,
-    Urgency,
+    IS_URGENT,
 )
 
 _CLASS_OF = np.array(CLASS_OF_CONDITION)
-_URGENT = [condition.urgency is Urgency.URGENT for condition in CONDITIONS]
 _MODERATE, _SEVERE = CONDITION_IDS.index("1.0"), CONDITION_IDS.index("1.1")
 
 
@@ -63,7 +61,7 @@ class Probabilities:
     @property
     def urgent(self) -> float:
         """Of any urgent condition."""
-        return self.of_any(_URGENT)
+        return self.of_any(IS_URGENT)
 
     @property
     def referable_dr(self) -> float:
@@ -83,4 +81,8 @@ class Probabilities:
 
     def of_any(self, chosen: Sequence[bool]) -> float:
         """Of at least one of the (39,) chosen conditions, taking the classes as independent."""
-        return float(1 - np.prod(1 - np.bincount(_CLASS_OF, self.conditions * np.array(chosen))))
+        return float(1 - np.prod(1 - self.by_class(chosen)))
+
+    def by_class(self, chosen: Sequence[bool]) -> NDArray[np.float64]:
+        """(30,) of each class, counting only its (39,) chosen conditions."""
+        return np.asarray(np.bincount(_CLASS_OF, self.conditions * np.array(chosen)), np.float64)

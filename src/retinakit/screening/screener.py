@@ -81,8 +81,9 @@ class Screener:
     def calibration_columns(self) -> tuple[str, ...]:
         """The columns that `calibrate` adds to results.csv."""
         calibration = self.card.calibration
-        fitted = ("fitted",) if calibration.conformal or calibration.fitted_on else ()
-        return ("conformal_set", *fitted) if calibration.conformal else fitted
+        if calibration.conformal:
+            return "conformal_set", "fitted"
+        return ("fitted",) if calibration.fitted_on else ()
 
     def calibration_cells(self, result: Result, file: Path) -> dict[str, str | bool]:
         """The cells of those columns. `evaluate` refuses a `fitted` photograph as a test."""

@@ -73,11 +73,10 @@ def fit_screener(
     with (work / "loss.csv").open("a", buffering=1) as log:
         for step, loss in track(losses, "Training", recipe.steps):
             log.write(f"{step},{loss:.4f}\n")
+            weight = max(1 / _AVERAGED_STEPS, min(1, 5 / step))
             for name, own in network.state_dict().items():
                 if own.is_floating_point():
-                    notes["average"][name].lerp_(
-                        own.cpu(), max(1 / _AVERAGED_STEPS, min(1, 5 / step))
-                    )
+                    notes["average"][name].lerp_(own.cpu(), weight)
     network.load_state_dict(notes["average"])
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from retinakit.clinical.conditions import CONDITIONS, Urgency
+from retinakit.clinical.conditions import CONDITIONS, IS_URGENT, Urgency
 from retinakit.models.card import Card
 from retinakit.predictions.reading import read_predictions
 from retinakit.reports.result_tables import Cell, Table
@@ -81,8 +81,6 @@ def _naming_table(scored: Scored, folder: Path) -> Iterator[Table]:
 
 
 def _urgency_table(scored: Scored) -> Table:
-    urgent = [condition.urgency is Urgency.URGENT for condition in CONDITIONS]
-
     def cells(results: Sequence[Result], counts: Callable[[Result], bool]) -> list[Cell]:
         return [
             len(results),
@@ -96,7 +94,7 @@ def _urgency_table(scored: Scored) -> Table:
     for name, own in (tables.by_source(scored) | {"all": scored}).items():
         severe = [result for example, result in own if tables.has_severe_dr(example)]
         healthy = [result for example, result in own if example.evidence.referable is False]
-        grave = [result for x, result in own if (x.evidence.conditions[urgent] == 1).any()]
+        grave = [result for x, result in own if (x.evidence.conditions[IS_URGENT] == 1).any()]
         cleared = cells(grave, lambda result: result.referable is False)
         rows.append([name, *cells(severe, called_urgent), *cells(healthy, called_urgent), *cleared])
     columns = [
